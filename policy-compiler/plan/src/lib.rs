@@ -1,0 +1,92 @@
+//! The plan: what the policy compiler decides and the sandbox enforces. Data only.
+#![forbid(unsafe_code)]
+
+pub mod base;
+pub mod bytes;
+mod limits;
+mod origin;
+pub mod syscalls;
+
+use std::path::PathBuf;
+
+pub use bytes::Bytes;
+pub use limits::{GroupLimits, Limits};
+pub use origin::{FilePosition, Origin};
+
+/// All that one launch adds to the [`base`] and the [`syscalls`] that every sandbox has.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plan {
+    /// A folder comes before what lies in it.
+    pub mounts: Vec<Mount>,
+    pub limits: Limits,
+    pub environment: Vec<(Bytes, Bytes)>,
+    /// Where the command starts.
+    pub folder: PathBuf,
+}
+
+/// One entry of the file system. Its kind also fixes its Landlock rule.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mount {
+    /// Absolute and free of links. A host path is the same inside as outside.
+    pub path: PathBuf,
+    pub kind: MountKind,
+    pub site: Site,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum MountKind {
+    /// The host's file or folder, read-only.
+    Read(ReadView),
+    /// The host's file or folder. `pinned` entries in it can be neither renamed nor removed.
+    Write {
+        pinned: Vec<PathBuf>,
+    },
+    /// The host's folder, with changes going to a private layer.
+    Layered,
+    /// Makes part of an enclosing [`MountKind::Write`] read-only.
+    Protect,
+    /// Covers part of an enclosing mount, now or when it appears.
+    Hide,
+    /// An empty read-only folder that holds further mounts.
+    Scaffold,
+    /// The private folder that is kept between launches.
+    Kept,
+    /// A private folder that ends with the sandbox.
+    Scratch,
+    Link(PathBuf),
+    /// A read-only file with these contents.
+    File(Vec<u8>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ReadView {
+    pub reader: Reader,
+    pub sockets: SocketWall,
+    /// Hidden paths in it that do not exist yet, and must not show when they do.
+    pub absent: Vec<PathBuf>,
+}
+
+/// Whose permission bits apply, where the sandbox runs under an unused uid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    Owner,
+    Anyone,
+}
+
+/// What stops `connect` to a socket and writes to a FIFO, which a read-only mount does not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SocketWall {
+    Landlock,
+    Mount,
+}
+
+/// What a mount point lies in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Site {
+    /// The sandbox's own files, where the mount point is made.
+    Private,
+    /// The host's files, where nothing is ever made.
+    HostReadOnly,
+    HostWritable,
+}

@@ -1,0 +1,110 @@
+//! The Node's `ceiling` setting, which bounds every Session.
+
+use std::path::PathBuf;
+
+use jsonc_parser::ast::Value;
+use maia_plan::Origin;
+
+use crate::chain::{BuiltInProfile, Chain};
+use crate::diagnostic::{Diagnostics, Problem, Subject};
+use crate::host::{Entry, Facts, Host};
+use crate::jsonc::Document;
+use crate::paths::{Located, locate, locate_bounds};
+use crate::profile::Profile;
+use crate::resolve::Context;
+use crate::tree::Access;
+
+/// In the Node's state folder.
+const SETTINGS_FILE: &str = "config.jsonc";
+
+#[derive(Default)]
+pub(crate) struct Ceiling {
+    pub(crate) profile: Profile,
+    pub(crate) paths: Vec<Located>,
+    /// Set when the ceiling names a profile or a grant: then what it does not grant, no Session gets.
+    pub(crate) closed: Option<(BuiltInProfile, Origin)>,
+    /// The files that it was read from.
+    pub(crate) files: Vec<PathBuf>,
+}
+
+/// What is wrong with the Node's settings, if anything.
+pub fn check_settings(host: &dyn Host, facts: &Facts) -> Result<(), Diagnostics> {
+    let mut diagnostics = Diagnostics::default();
+    Ceiling::load(Context { host, facts }, &mut diagnostics);
+    if diagnostics.is_empty() { Ok(()) } else { Err(diagnostics) }
+}
+
+impl Ceiling {
+    pub(crate) fn load(context: Context, diagnostics: &mut Diagnostics) -> Self {
+        let mut own = Diagnostics::default();
+        let ceiling = Self::read(context, &mut own).unwrap_or_default();
+        diagnostics.append_about(Subject::Settings, own);
+        ceiling
+    }
+
+    fn read(context: Context, diagnostics: &mut Diagnostics) -> Option<Self> {
+        let Facts { state, workspace, .. } = context.facts;
+        let settings = Origin::BuiltIn("the Node's settings");
+        let file = diagnostics.keep(&settings, context.resolve(&state.join(SETTINGS_FILE)))?;
+        if file.entry == Entry::Missing && file.links.is_empty() {
+            return None;
+        }
+        if context.session_could_write(&file.path) {
+            diagnostics.push(&settings, could_be_rewritten());
+        }
+        let document = diagnostics.keep(&settings, Document::read(context.host, &file.path))?;
+        let mut ceiling = None;
+        for property in document.parse(diagnostics)?.properties {
+            let problem = match property.name.as_str() {
+                "ceiling" if ceiling.is_none() => {
+                    ceiling = Some(property.value);
+                    continue;
+                }
+                "ceiling" => Problem::new("\"ceiling\" is given twice", "merge the two into one"),
+                name => Problem::new(format!("unknown setting {name:?}"), "the settings are: ceiling"),
+            };
+            diagnostics.push(&document.origin(&property.name), problem);
+        }
+
+        let value = ceiling?;
+        let origin = document.origin(&value);
+        let mut profile = match &value {
+            Value::Object(object) => Profile::read(&document, object, diagnostics),
+            Value::StringLit(name) => {
+                Profile { extends: Some((name.value.as_ref().into(), origin.clone())), ..Profile::default() }
+            }
+            _ => {
+                let suggestion = "write a profile's name, or an object with a profile's keys";
+                diagnostics
+                    .push(&origin, Problem::new("\"ceiling\" must be a string or an object", suggestion));
+                return None;
+            }
+        };
+        let mut chain = Chain::follow(context, profile.extends.as_ref(), state, diagnostics);
+        if chain.is_base_narrowing {
+            diagnostics.push(&origin, could_be_rewritten());
+        }
+        profile.inherit(chain.trusted);
+        chain.files.push(file.path);
+
+        // A grant that the ceiling allows need not exist for every workspace.
+        let (denials, grants): (Vec<_>, Vec<_>) =
+            profile.paths.drain(..).partition(|rule| rule.access == Access::Deny);
+        let closed = (profile.extends.is_some() || !grants.is_empty()).then_some((chain.base, origin));
+        let mut paths = locate(context, &denials, &workspace.root, diagnostics);
+        let is_honest =
+            |grant: &Located| !grant.links.iter().any(|link| context.session_could_write(&link.path));
+        paths.extend(locate_bounds(context, &grants, &workspace.root).into_iter().filter(is_honest));
+        for root in &workspace.enclosing {
+            paths.extend(locate_bounds(context, &denials, root));
+        }
+        Some(Self { profile, paths, closed, files: chain.files })
+    }
+}
+
+fn could_be_rewritten() -> Problem {
+    Problem::new(
+        "the ceiling is read from a file that a Session could have written",
+        "keep config.jsonc, and any profile that it names, in Maia's state folder itself",
+    )
+}

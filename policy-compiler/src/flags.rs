@@ -1,0 +1,92 @@
+//! The policy flags of a launch, read as one more profile.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use maia_plan::{Bytes, Origin};
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::Diagnostics;
+use crate::keys;
+use crate::limits::Limit;
+use crate::profile::{PathRule, Profile, VariableRule};
+use crate::tree::Access;
+use crate::values::check_variable_name;
+
+/// The flags as they were typed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Flags {
+    pub execution_profile: Option<Bytes>,
+    pub read: Vec<Bytes>,
+    pub write: Vec<Bytes>,
+    pub deny: Vec<Bytes>,
+    /// `NAME` or `NAME=VALUE`.
+    pub env: Vec<Bytes>,
+    pub memory: Option<String>,
+    pub cpus: Option<String>,
+    pub processes: Option<String>,
+    pub tmp: Option<String>,
+    pub timeout: Option<String>,
+    pub no_limits: bool,
+    pub net: Vec<String>,
+    pub host_port: Vec<String>,
+    pub publish: Vec<String>,
+}
+
+pub(crate) fn flag_origin(name: &str, value: impl AsRef<OsStr>) -> Origin {
+    Origin::Flag(format!("--{name} {}", value.as_ref().display()).trim_end().into())
+}
+
+impl Flags {
+    pub(crate) fn to_profile(&self, diagnostics: &mut Diagnostics) -> Profile {
+        let extends = self.execution_profile.as_ref();
+        let extends = extends.map(|name| (name.0.clone(), flag_origin("execution-profile", &name.0)));
+        let mut profile = Profile { extends, ..Profile::default() };
+
+        for (access, paths) in
+            [(Access::Read, &self.read), (Access::Write, &self.write), (Access::Deny, &self.deny)]
+        {
+            for Bytes(path) in paths {
+                profile.paths.push(PathRule {
+                    access,
+                    written: path.into(),
+                    origin: flag_origin(access.name(), path),
+                });
+            }
+        }
+        for variable in &self.env {
+            let mut parts = variable.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+            let (name, value) = (parts.next().unwrap_or_default(), parts.next());
+            // The value may be a secret, so no origin repeats it.
+            let origin = flag_origin("env", name);
+            if diagnostics.keep(&origin, check_variable_name(name)).is_some() {
+                profile.variables.push(VariableRule {
+                    name: name.into(),
+                    value: value.map(Into::into),
+                    origin,
+                });
+            }
+        }
+        for (limit, text) in [
+            (Limit::Memory, &self.memory),
+            (Limit::Cpus, &self.cpus),
+            (Limit::Processes, &self.processes),
+            (Limit::Tmp, &self.tmp),
+            (Limit::Timeout, &self.timeout),
+        ] {
+            let Some(text) = text else { continue };
+            let origin = flag_origin(limit.name(), text);
+            if let Some(amount) = diagnostics.keep(&origin, limit.parse(text)) {
+                profile.limits.insert(limit, (amount, origin));
+            }
+        }
+        for (name, values) in [("net", &self.net), ("host-port", &self.host_port), ("publish", &self.publish)]
+        {
+            for value in values {
+                diagnostics.push(&flag_origin(name, value), keys::refusal_of("network"));
+            }
+        }
+        profile
+    }
+}

@@ -1,0 +1,151 @@
+//! What the compiler is told about the host, and what it can ask.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use maia_plan::base;
+
+/// Questions about the file system. Every path asked about is absolute, with no link before its last part.
+pub trait Host {
+    /// What is at `path`, without following it.
+    fn entry(&self, path: &Path) -> io::Result<Entry>;
+
+    /// At most `limit` bytes of a regular file.
+    fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>>;
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>>;
+
+    /// What [`Host::list`] gives, less the entries that cannot matter to `select`. `select` is given each name
+    /// with its target if it is a link, and must always answer the same, so the result can be remembered.
+    fn list_selected(&self, folder: &Path, select: fn(&Path, Option<&Path>) -> bool) -> Vec<PathBuf>;
+
+    /// Whether a Session was ever granted writing to `path` or to a folder that holds it.
+    fn was_writable(&self, path: &Path) -> bool;
+
+    /// Whether the Node's user can read `path` only by being its owner or in its group.
+    fn is_privately_readable(&self, path: &Path) -> bool;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry {
+    Missing,
+    Folder {
+        owner: u32,
+    },
+    File {
+        owner: u32,
+        executable: bool,
+    },
+    Link(PathBuf),
+    /// A socket or a FIFO.
+    Endpoint {
+        owner: u32,
+    },
+    Device,
+}
+
+impl Entry {
+    pub(crate) fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    pub(crate) fn owner(&self) -> Option<u32> {
+        match self {
+            Self::Folder { owner } | Self::File { owner, .. } | Self::Endpoint { owner } => Some(*owner),
+            Self::Missing | Self::Link(_) | Self::Device => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Facts {
+    /// The caller's current folder, free of links.
+    pub folder: PathBuf,
+    /// The caller's home folder, as the caller spells it.
+    pub home: PathBuf,
+    /// The caller's whole environment.
+    pub environment: BTreeMap<OsString, OsString>,
+    pub workspace: Workspace,
+    /// The Node's state folder, free of links.
+    pub state: PathBuf,
+    pub identity: Identity,
+    /// The name of the user that the Session runs as.
+    pub user_name: String,
+    /// The host's memory, or the limit on the Node where that is less.
+    pub memory_bytes: u64,
+    pub landlock_abi: u32,
+    /// Files written for the Session in place of the host's, such as git's settings less the credentials.
+    pub stand_ins: Vec<(PathBuf, Vec<u8>)>,
+}
+
+impl Facts {
+    /// The caller's variable, unless it is empty.
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+}
+
+/// All paths are free of links.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Workspace {
+    pub root: PathBuf,
+    /// Git work trees that hold the root. Their restrictions still apply, or making a nested repository would
+    /// be a way to shed them.
+    pub enclosing: Vec<PathBuf>,
+    /// The folder that a `.git` file points to, if that points back. It is shown read-only.
+    pub git_folder: Option<PathBuf>,
+    /// The folder that a `.git` file names, whatever it says. It is never writable.
+    pub claimed_git_folder: Option<PathBuf>,
+}
+
+/// Who a Session is on the host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Identity {
+    /// The user who owns the Node.
+    NodeOwner,
+    /// An unused uid, under a root Node.
+    Unused,
+}
+
+/// Folders that many users and services share.
+const SHARED_FOLDERS: &[&str] =
+    &["/tmp", "/var/tmp", "/dev/shm", "/run", "/run/user", "/var", "/opt", "/boot"];
+
+/// Why `folder` cannot be a workspace, if it cannot. `homes` and `state` are free of links.
+pub fn workspace_objection(folder: &Path, homes: &[&Path], state: &Path) -> Option<&'static str> {
+    let is_one_of = |folders: &[&str]| folders.iter().any(|listed| folder == Path::new(listed));
+    if folder.parent().is_none() {
+        Some("it is the root folder")
+    } else if homes.contains(&folder) {
+        Some("it is your home folder")
+    } else if homes.iter().any(|home| home.starts_with(folder)) {
+        Some("it holds your home folder")
+    } else if state.starts_with(folder) || folder.starts_with(state) {
+        Some("it overlaps Maia's own state")
+    } else if is_one_of(SHARED_FOLDERS) || folder.parent() == Some(Path::new("/run/user")) {
+        Some("other programs share it")
+    } else if is_one_of(base::SYSTEM_FOLDERS) || is_reserved(folder) {
+        Some("it is a system folder")
+    } else {
+        None
+    }
+}
+
+pub(crate) fn is_reserved(path: &Path) -> bool {
+    let in_shared_memory = path.starts_with("/dev/shm") && path != Path::new("/dev/shm");
+    !in_shared_memory && base::RESERVED_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+pub(crate) fn is_in_system_folder(path: &Path) -> bool {
+    base::SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+/// Whether `path` is the system's own, so that an unused uid must never stand in for its owner. The two
+/// source folders are where containers customarily keep a project.
+pub(crate) fn belongs_to_system(path: &Path) -> bool {
+    let is_project = ["/usr/src", "/usr/local/src"].iter().any(|folder| path.starts_with(folder));
+    let is_top_level = ["/", "/var", "/run", "/opt"].iter().any(|folder| path == Path::new(folder));
+    is_top_level || path.starts_with("/boot") || (is_in_system_folder(path) && !is_project)
+}

@@ -1,0 +1,41 @@
+//! Profiles, flags and facts about the host in; a plan, or every diagnostic at once, out.
+//!
+//! The crate does no I/O. What it needs to know of the file system it asks of a [`Host`].
+#![forbid(unsafe_code)]
+
+mod ceiling;
+mod chain;
+mod compile;
+mod diagnostic;
+mod environment;
+mod explain;
+mod flags;
+mod host;
+mod jsonc;
+mod keys;
+mod limits;
+mod mounts;
+mod paths;
+mod profile;
+mod protections;
+mod report;
+mod resolve;
+mod toolchains;
+mod tree;
+mod values;
+
+pub use ceiling::check_settings;
+pub use chain::{
+    BuiltInProfile, ListedProfile, ProfileSource, REPOSITORY_PROFILES, USER_PROFILES, list_profiles,
+};
+pub use compile::{Policy, compile};
+pub use diagnostic::{Diagnostic, Diagnostics, Location, Subject};
+pub use explain::{Explanation, Operation, Verdict};
+pub use flags::Flags;
+pub use host::{Entry, Facts, Host, Identity, Workspace, workspace_objection};
+pub use keys::schema;
+pub use limits::default_limits;
+pub use profile::{MAX_PROFILE_BYTES, MAX_RULES};
+pub use report::{Effect, LimitReport, Report, RuleReport, VariableReport};
+pub use tree::Access;
+pub use values::format_size;

@@ -1,0 +1,84 @@
+//! A policy as people read it: in `maia policy show`, and from inside the Session.
+
+use serde::{Deserialize, Serialize};
+
+use crate::compile::Policy;
+use crate::tree::{Access, Role};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub profile: String,
+    pub workspace: String,
+    pub filesystem: Vec<RuleReport>,
+    /// Names only: a value may be a secret.
+    pub environment: Vec<VariableReport>,
+    pub limits: Vec<LimitReport>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleReport {
+    pub path: String,
+    pub access: Effect,
+    pub origin: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect {
+    Deny,
+    Read,
+    Write,
+    /// The host's files, with changes going to a private layer.
+    Layered,
+    /// The Session's own files in place of the host's.
+    Private,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VariableReport {
+    pub name: String,
+    pub origin: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LimitReport {
+    pub name: String,
+    /// As a profile would write it.
+    pub value: String,
+    pub origin: String,
+}
+
+impl Policy {
+    pub fn report(&self) -> Report {
+        let filesystem = self.files.tree.iter().map(|(path, rule)| {
+            let (access, origin) = match (self.files.private.get(path), rule.access) {
+                (Some(private), _) => (Effect::Private, &private.origin()),
+                (None, Access::Deny) => (Effect::Deny, &rule.origin),
+                (None, Access::Read) if rule.role == Role::PackageCache => (Effect::Layered, &rule.origin),
+                (None, Access::Read) => (Effect::Read, &rule.origin),
+                (None, Access::Write) => (Effect::Write, &rule.origin),
+            };
+            RuleReport { path: path.display().to_string(), access, origin: origin.to_string() }
+        });
+        let environment = self.environment.iter().map(|(name, (_, origin))| VariableReport {
+            name: name.display().to_string(),
+            origin: origin.to_string(),
+        });
+        let limits = self.limits.iter().map(|(limit, (value, origin))| LimitReport {
+            name: limit.name().into(),
+            value: limit.format(*value),
+            origin: origin.to_string(),
+        });
+        Report {
+            profile: self.profile_name.clone(),
+            workspace: self.workspace.display().to_string(),
+            filesystem: filesystem.collect(),
+            environment: environment.collect(),
+            limits: limits.collect(),
+        }
+    }
+}
