@@ -82,7 +82,7 @@ pub struct Facts {
 
 impl Facts {
     /// The caller's variable, unless it is empty.
-    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 }

@@ -3,6 +3,7 @@
 
 pub mod base;
 pub mod bytes;
+mod inherited;
 mod limits;
 mod origin;
 pub mod syscalls;
@@ -10,6 +11,7 @@ pub mod syscalls;
 use std::path::PathBuf;
 
 pub use bytes::Bytes;
+pub use inherited::{Inherited, ResourceLimit};
 pub use limits::{GroupLimits, Limits};
 pub use origin::{FilePosition, Origin};
 

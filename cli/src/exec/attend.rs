@@ -1,0 +1,218 @@
+//! The loop that runs while the command does.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use maia_api::{Code, Error, ExecEnd, ExecEvent, ExecInput, Input, Outcome, Output, Reply};
+use maia_channel::{Channel, JsonLines, Ready};
+use nix::sys::signal::Signal;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::termios::SpecialCodeIndex;
+
+use super::input;
+use super::signals::{Caught, Reach, Signals};
+use super::streams::Streams;
+use super::terminal::Terminal;
+use crate::node;
+
+type KeeperChannel = Channel<ExecInput, Reply, JsonLines>;
+
+/// A signal waits this long for the command to start. If the Node is stuck, it then acts on this process.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) fn attend(
+    mut channel: KeeperChannel,
+    streams: Streams,
+    signals: Signals,
+) -> Result<ExecEnd, Error> {
+    wait_for_start(&mut channel, &signals)?;
+    let mut attendant = Attendant {
+        channel,
+        streams,
+        signals,
+        terminal: None,
+        view: None,
+        threads: Vec::new(),
+        is_suspending: false,
+        is_interrupted: false,
+    };
+    let end = attendant.begin().and_then(|()| attendant.run());
+    attendant.finish(end)
+}
+
+fn wait_for_start(channel: &mut KeeperChannel, signals: &Signals) -> Result<(), Error> {
+    let reading = |descriptor| (descriptor, PollFlags::IN);
+    while poll(&[reading(channel.as_fd()), reading(signals.as_fd())], None)?[0].is_empty() {
+        if poll(&[reading(channel.as_fd())], Some(Instant::now() + PATIENCE))?[0].is_empty()
+            && let Some(signal) = signals.next().and_then(|caught| Signal::try_from(caught.number).ok())
+        {
+            signals.suffer(signal, Reach::ThisProcess);
+        }
+    }
+    match channel.expect().map_err(|_| lost())?? {
+        Outcome::Exec(ExecEvent::Started) => Ok(()),
+        _ => Err(node::unexpected()),
+    }
+}
+
+struct Attendant {
+    channel: KeeperChannel,
+    /// Its outputs are those that have had nothing to carry yet.
+    streams: Streams,
+    signals: Signals,
+    terminal: Option<Terminal>,
+    view: Option<OwnedFd>,
+    threads: Vec<JoinHandle<rustix::io::Result<()>>>,
+    /// SIGTSTP has been passed on.
+    is_suspending: bool,
+    /// The caller's terminal has sent SIGINT.
+    is_interrupted: bool,
+}
+
+impl Attendant {
+    fn begin(&mut self) -> Result<(), Error> {
+        if let Some(caller) = self.streams.terminal {
+            let is_alone = self.streams.input_kind == Input::Terminal
+                && self.streams.output_kinds[0] == Output::Terminal;
+            let terminal =
+                self.channel.take_descriptor().and_then(|master| Terminal::new(caller, master, is_alone));
+            self.terminal = Some(terminal.map_err(Error::during("set up the terminal"))?);
+            self.tell(ExecInput::Proceed);
+        }
+        self.view = self.channel.take_descriptor().ok();
+        self.streams.input.take_if(|_| self.view.is_some());
+        self.streams
+            .input
+            .iter_mut()
+            .try_for_each(|input| input.begin())
+            .map_err(Error::during("relay the input"))
+    }
+
+    fn run(&mut self) -> Result<ExecEnd, Error> {
+        let mut has_news = true;
+        loop {
+            while has_news {
+                match self.channel.receive_ready().map_err(|_| lost())? {
+                    Ready::Message(reply) => match reply? {
+                        Outcome::Exec(ExecEvent::Ended(end)) => return Ok(end),
+                        Outcome::Exec(ExecEvent::Stopped) => self.suspend(),
+                        _ => return Err(node::unexpected()),
+                    },
+                    Ready::Nothing => has_news = false,
+                    Ready::Closed => return Err(lost()),
+                }
+            }
+            has_news = self.relay()?;
+        }
+    }
+
+    /// Waits for one round of events, and returns whether the keeper has sent something.
+    fn relay(&mut self) -> Result<bool, Error> {
+        let is_hungry = self.streams.input.as_ref().is_some_and(|input| input.is_hungry());
+        let read = [self.channel.as_fd(), self.signals.as_fd()].into_iter();
+        let read = read
+            .chain(is_hungry.then(rustix::stdio::stdin))
+            .chain(self.streams.outputs.iter().map(AsFd::as_fd));
+        let (of_terminal, deadline) = self.terminal.as_mut().map(Terminal::interest).unzip();
+        let wanted: Vec<_> =
+            read.map(|it| (it, PollFlags::IN)).chain(of_terminal.into_iter().flatten()).collect();
+        let mut events = poll(&wanted, deadline.flatten())?.into_iter();
+        let mut next = || events.next().expect("there is an answer for each descriptor");
+
+        let (has_news, has_signals) = (!next().is_empty(), !next().is_empty());
+        if let Some(input) = self.streams.input.as_mut().filter(|_| is_hungry && !next().is_empty()) {
+            input.lend();
+        }
+        for output in std::mem::take(&mut self.streams.outputs) {
+            match next() {
+                event if event.is_empty() => self.streams.outputs.push(output),
+                // It has closed with nothing in it, which is not worth a thread.
+                PollFlags::HUP => output.run().map_err(unwritten)?,
+                _ => self.threads.push(output.start().map_err(Error::during("relay the output"))?),
+            }
+        }
+        // Closing the master hangs up the Session's terminal in turn.
+        self.terminal.take_if(|terminal| !terminal.relay([next(), next()]));
+        if let Some(caught) = has_signals.then(|| self.signals.next()).flatten() {
+            self.handle(caught);
+        }
+        Ok(has_news)
+    }
+
+    fn handle(&mut self, caught: Caught) {
+        match (caught.number, &mut self.terminal) {
+            (libc::SIGIO, _) => return self.streams.input.iter_mut().for_each(|input| input.settle()),
+            (libc::SIGTTIN | libc::SIGTTOU, _) => return,
+            // The Session's terminal sends its own.
+            (libc::SIGWINCH, Some(terminal)) => return terminal.resize(),
+            (libc::SIGCONT, Some(terminal)) => terminal.resume(),
+            (libc::SIGTSTP, _) => self.is_suspending = true,
+            (libc::SIGINT, _) => self.is_interrupted |= caught.is_from_kernel,
+            _ => {}
+        }
+        self.tell(ExecInput::Signal(caught.number));
+    }
+
+    /// Stops as the command has, so that the shell sees a stopped job, and returns after `fg` or `bg`.
+    fn suspend(&mut self) {
+        if !std::mem::take(&mut self.is_suspending) && self.terminal.is_none() {
+            return;
+        }
+        let is_typed = self.terminal.as_ref().is_some_and(|it| it.was_typed(SpecialCodeIndex::VSUSP));
+        if let Some(terminal) = &mut self.terminal {
+            // Other processes of the Session may still be writing, so this has a bound.
+            (0..64).take_while(|_| terminal.show_output()).for_each(drop);
+            terminal.release();
+        }
+        self.signals.suffer(Signal::SIGTSTP, if is_typed { Reach::ThisJob } else { Reach::ThisProcess });
+        // Where no shell could continue this job, the kernel has dropped the stop, and no SIGCONT comes.
+        self.terminal.iter_mut().for_each(Terminal::resume);
+        self.tell(ExecInput::Signal(libc::SIGCONT));
+    }
+
+    fn finish(mut self, end: Result<ExecEnd, Error>) -> Result<ExecEnd, Error> {
+        // If the Session has not ended, this ends it, and so closes its pipes.
+        drop(self.channel);
+        self.view.iter().for_each(input::follow_view);
+        self.streams.input.iter_mut().for_each(|input| input.settle());
+        let is_typed = self.terminal.take().is_some_and(|mut terminal| {
+            while terminal.show_output() {}
+            terminal.was_typed(SpecialCodeIndex::VINTR)
+        });
+        self.signals.release();
+        let waiting = self.streams.outputs.into_iter().map(|output| output.run());
+        let running = self.threads.into_iter().map(|thread| thread.join().expect("a relay does not panic"));
+        let written = waiting.chain(running).fold(Ok(()), Result::and);
+
+        // A shell ends a loop or a script on Ctrl-C only if the command died of it.
+        if matches!(end, Ok(ExecEnd::Signalled(libc::SIGINT))) && (is_typed || self.is_interrupted) {
+            self.signals.suffer(Signal::SIGINT, if is_typed { Reach::ThisJob } else { Reach::ThisProcess });
+        }
+        written.map_err(unwritten).and(end)
+    }
+
+    /// A keeper that has gone is noticed by reading.
+    fn tell(&self, input: ExecInput) {
+        let _ = self.channel.send(&input, &[]);
+    }
+}
+
+fn poll(wanted: &[(BorrowedFd, PollFlags)], deadline: Option<Instant>) -> Result<Vec<PollFlags>, Error> {
+    let mut polled: Vec<_> =
+        wanted.iter().map(|(descriptor, events)| PollFd::new(descriptor, *events)).collect();
+    let remaining =
+        deadline.and_then(|it| Timespec::try_from(it.saturating_duration_since(Instant::now())).ok());
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, remaining.as_ref()))
+        .map_err(Error::during("wait"))?;
+    Ok(polled.iter().map(PollFd::revents).collect())
+}
+
+fn lost() -> Error {
+    let next_step = "all that ran in the sandbox has ended; check what it did before running it again";
+    Error::new(Code::SessionLost, "the connection to the Session was lost", next_step)
+}
+
+fn unwritten(error: rustix::io::Errno) -> Error {
+    Error::new(Code::Failed, format!("cannot write the command's output: {error}"), "check where it is sent")
+}

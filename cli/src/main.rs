@@ -1,0 +1,29 @@
+//! The command line: parse, call, print.
+
+mod arguments;
+mod commands;
+mod doctor;
+mod exec;
+mod node;
+mod print;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::arguments::{Arguments, Command};
+use crate::print::Printer;
+
+fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return arguments::refuse(&error).into(),
+    };
+    let printer = Printer::new(arguments.json);
+    let is_launch = matches!(arguments.command, Some(Command::Exec(_)));
+    let status = commands::run(arguments.command, printer).unwrap_or_else(|error| {
+        printer.error(&error);
+        if is_launch { print::status::of_launch(error.code) } else { print::status::of(error.code) }
+    });
+    status.into()
+}

@@ -1,0 +1,149 @@
+//! Control groups, on cgroup v2 and on hybrid v1 hosts. All are made beneath the group that the process is in.
+
+mod hierarchy;
+mod limits;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
+
+use maia_plan::GroupLimits;
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::Errno;
+
+pub use hierarchy::memory_bytes;
+use hierarchy::{Hierarchy, Version};
+
+use crate::files::open_exactly;
+use crate::{Cause, Doing, Result};
+
+/// One parent group in each hierarchy, with a group for each sandbox beneath it.
+pub struct Tree {
+    parents: Vec<Parent>,
+}
+
+struct Parent {
+    hierarchy: Hierarchy,
+    path: PathBuf,
+    /// Locked, shared, by every process that may still make groups in it.
+    folder: File,
+}
+
+/// What a new process needs to get into its groups.
+#[derive(Default)]
+pub struct Entrance {
+    pub(crate) unified: Option<OwnedFd>,
+    /// The `tasks` file of each v1 group.
+    legacy: Vec<File>,
+    /// Each group's folder, and the name under which programs look for it.
+    pub(crate) views: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Entrance {
+    pub(crate) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        self.unified.iter().map(AsRawFd::as_raw_fd).chain(self.legacy.iter().map(AsRawFd::as_raw_fd))
+    }
+
+    pub(crate) fn join_legacy_groups(&self) -> Result<()> {
+        // A thread that moves itself skips the global lock, and with it an RCU grace period.
+        let joined = self.legacy.iter().try_for_each(|mut tasks| tasks.write_all(b"0"));
+        joined.needing(Cause::ControlGroups, "join a control group")
+    }
+}
+
+impl Tree {
+    /// Makes or reuses the parent groups called `name`. On v2 it may move this process, which must have no
+    /// children yet, to a leaf beside them.
+    pub fn open(name: &str) -> Result<Self> {
+        let mut tree = Self { parents: Vec::new() };
+        for hierarchy in Hierarchy::find_all()? {
+            let path = hierarchy.own.join(name);
+            match hierarchy.make_parent(&path) {
+                Ok(folder) => tree.parents.push(Parent { hierarchy, path, folder }),
+                Err(failure) => {
+                    hierarchy.move_back(&path);
+                    tree.close();
+                    return Err(failure);
+                }
+            }
+        }
+        tree.sweep();
+        Ok(tree)
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        self.parents.iter().map(|parent| parent.folder.as_raw_fd())
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.parents.iter().map(|parent| &*parent.path)
+    }
+
+    pub fn create(&self, name: &str, limits: &GroupLimits) -> Result<Entrance> {
+        let mut entrance = Entrance::default();
+        for Parent { hierarchy, path, folder } in &self.parents {
+            let path = path.join(name);
+            let mut create = || {
+                rustix::fs::mkdirat(folder, name, Mode::from(0o755))?;
+                let group = open_exactly(folder, name, OFlags::DIRECTORY)?;
+                match hierarchy.version {
+                    Version::Unified => entrance.unified = Some(group),
+                    Version::Legacy => {
+                        entrance.legacy.push(open_exactly(group, "tasks", OFlags::WRONLY)?.into())
+                    }
+                }
+                io::Result::Ok(())
+            };
+            create().needing(Cause::ControlGroups, format_args!("make {}", path.display()))?;
+            entrance.views.push((path, hierarchy.view_name()));
+        }
+        self.limit(name, limits).map(|()| entrance)
+    }
+
+    pub fn limit(&self, name: &str, limits: &GroupLimits) -> Result<()> {
+        for Parent { hierarchy, path, folder } in &self.parents {
+            for setting in
+                hierarchy.controllers.iter().flat_map(|it| limits::settings(*it, hierarchy.version, limits))
+            {
+                let file = Path::new(name).join(setting.file);
+                let written = open_exactly(folder, &file, OFlags::WRONLY)
+                    .and_then(|file| rustix::io::write(file, setting.value.as_bytes()));
+                // A kernel that does not account for swap lacks these files, which matters only if it has some.
+                if !(written == Err(Errno::NOENT)
+                    && setting.is_about_swap()
+                    && rustix::system::sysinfo().totalswap == 0)
+                {
+                    let step =
+                        format_args!("write {} to {}/{}", setting.value, path.display(), file.display());
+                    written.needing(Cause::ControlGroups, step)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The kernel refuses while the group has a process.
+    pub fn remove(&self, name: &str) {
+        for parent in &self.parents {
+            let _ = rustix::fs::unlinkat(&parent.folder, name, AtFlags::REMOVEDIR);
+        }
+    }
+
+    /// Removes the empty groups that a killed process left.
+    fn sweep(&self) {
+        for entry in self.paths().flat_map(fs::read_dir).flatten().flatten() {
+            let _ = fs::remove_dir(entry.path());
+        }
+    }
+
+    /// Removes the parent groups, unless a sandbox or another process still uses them.
+    pub fn close(&self) {
+        if self.parents.iter().all(|parent| parent.folder.try_lock().is_ok()) {
+            self.sweep();
+            for parent in &self.parents {
+                parent.hierarchy.move_back(&parent.path);
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The process that waits, already in its control group and behind its filters, to become the command.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+use maia_channel::Channel;
+use maia_plan::Inherited;
+use nix::sys::signal::SigSet;
+use rustix::fs::Mode;
+use rustix::process::Pid;
+use rustix::thread::{CapabilitySet, UnshareFlags};
+
+use super::terminal;
+use crate::cgroups::Entrance;
+use crate::messages::Start;
+use crate::process::{Fork, check};
+use crate::seccomp::Filters;
+use crate::wall::SharedWall;
+use crate::{Cause, Doing, Failure, Result, Stream, privileges};
+
+/// The process answers only if the command could not be started.
+pub(super) type CommandChannel = Channel<Start, Failure>;
+
+pub(super) fn fork(
+    entrance: Entrance,
+    filters: &Filters,
+    wall: SharedWall,
+    slave: &OwnedFd,
+) -> Result<(Pid, CommandChannel)> {
+    let (channel, mut own) = CommandChannel::pair().doing("make a socket")?;
+    let keep = entrance.descriptors().chain([own.as_raw_fd(), wall.0.as_raw_fd(), slave.as_raw_fd()]);
+    let body = || {
+        let Err(failure) = confine(&entrance, filters).and_then(|()| start(&mut own, wall, slave));
+        drop(own.send(&failure, &[]));
+    };
+    let fork = Fork::new(c"maia-ready", keep).in_group(entrance.unified.as_ref().map(AsFd::as_fd));
+    // SAFETY: init has one thread, and the child uses only the descriptors that are kept.
+    let pid = unsafe { fork.run(body) }.doing("fork the command's process")?;
+    // With init in the same session and another group, this group is not orphaned, so Ctrl-Z can stop it.
+    rustix::process::setpgid(Some(pid), Some(pid)).doing("make the command's process group")?;
+    rustix::termios::tcsetpgrp(slave, pid).doing("give the command its terminal")?;
+    Ok((pid, channel))
+}
+
+fn confine(entrance: &Entrance, filters: &Filters) -> Result<()> {
+    entrance.join_legacy_groups()?;
+    // SAFETY: the descriptor table is not among what is unshared, so every descriptor stays valid.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWCGROUP) }.doing("make a cgroup namespace")?;
+    privileges::empty_bounding_set().doing("drop capabilities")?;
+    filters.install()
+}
+
+fn start(
+    channel: &mut Channel<Failure, Start>,
+    wall: SharedWall,
+    slave: &OwnedFd,
+) -> Result<std::convert::Infallible> {
+    let Start { command, environment, folder, user } = channel.expect().doing("receive the command")?;
+    let mut connect = || {
+        let targets = [rustix::stdio::dup2_stdin, rustix::stdio::dup2_stdout, rustix::stdio::dup2_stderr];
+        for (stream, become_target) in command.streams.iter().zip(targets) {
+            become_target(match stream {
+                Stream::Null => File::options().read(true).write(true).open("/dev/null")?.into(),
+                Stream::Terminal => slave.try_clone()?,
+                Stream::Pipe | Stream::File => channel.take_descriptor()?,
+            })?;
+        }
+        if command.has_terminal() { Ok(()) } else { terminal::disown(slave) }
+    };
+    connect().doing("connect the command's input and output")?;
+
+    user.map_or(Ok(()), privileges::become_user)
+        .and_then(|()| privileges::keep_only(CapabilitySet::empty()))
+        .doing("give up privilege")?;
+    wall.raise()?;
+    std::env::set_current_dir(&folder.0).doing(format_args!("enter {}", folder.display()))?;
+    inherit(&command.inherited).doing("set the caller's limits and signals")?;
+
+    let (program, arguments) =
+        command.arguments.split_first().ok_or("it is empty").doing("run the command")?;
+    let error = std::process::Command::new(&program.0)
+        .args(arguments.iter().map(|argument| &argument.0))
+        .env_clear()
+        .envs(environment.iter().map(|(name, value)| (&name.0, &value.0)))
+        .exec();
+    let path = environment.iter().find(|(name, _)| name.0 == "PATH").map(|(_, path)| &**path);
+    Err(cannot_run(Path::new(&program.0), path.unwrap_or_default(), &error))
+}
+
+fn inherit(inherited: &Inherited) -> io::Result<()> {
+    rustix::process::umask(Mode::from(inherited.umask));
+    for limit in &inherited.resource_limits {
+        let mut held = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: getrlimit writes one `rlimit`, and `held` is one.
+        check(unsafe { libc::getrlimit(limit.resource as _, &raw mut held) })?;
+        // A hard limit cannot be raised above the Node's own.
+        let wanted =
+            libc::rlimit { rlim_cur: limit.soft.min(held.rlim_max), rlim_max: limit.hard.min(held.rlim_max) };
+        // SAFETY: setrlimit reads one `rlimit`, and `wanted` is one.
+        check(unsafe { libc::setrlimit(limit.resource as _, &raw const wanted) })?;
+    }
+    for signal in &inherited.ignored_signals {
+        // SAFETY: ignoring a signal installs no handler.
+        unsafe { libc::signal(*signal, libc::SIG_IGN) };
+    }
+    Ok(SigSet::empty().thread_set_mask()?)
+}
+
+fn cannot_run(program: &Path, search_path: &std::ffi::OsStr, error: &io::Error) -> Failure {
+    // execvp's error may be about a folder on PATH, or about a script's interpreter.
+    let exists = match program.as_os_str().as_encoded_bytes().contains(&b'/') {
+        true => program.exists() || error.kind() == ErrorKind::PermissionDenied,
+        false => std::env::split_paths(search_path).any(|folder| folder.join(program).is_file()),
+    };
+    let program = program.display();
+    match (exists, error.kind()) {
+        (false, _) => Failure::new(Cause::ProgramMissing, format!("{program}: command not found")),
+        (true, ErrorKind::NotFound) => {
+            Failure::new(Cause::ProgramMissing, format!("{program}: its interpreter was not found"))
+        }
+        (true, _) => Failure::new(Cause::ProgramNotExecutable, format!("{program}: {error}")),
+    }
+}

@@ -1,0 +1,73 @@
+//! Gives a prepared sandbox its plan and its command.
+
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use maia_channel::{Channel, MAX_DESCRIPTORS};
+use maia_plan::Plan;
+
+use crate::files::sources::Sources;
+use crate::messages::{Attachment, Setup, Start};
+use crate::{Authority, Command, Doing, InputView, Result};
+
+/// Init attaches one batch while the next is being opened. A mount has at most two descriptors.
+const BATCH: usize = MAX_DESCRIPTORS / 8;
+
+/// Leads to the init of a prepared sandbox. Closing it before the launch ends the sandbox.
+pub type SetupChannel = Channel<Setup, ()>;
+
+pub struct Launch<'a> {
+    pub plan: &'a Plan,
+    /// The unused id to run as, under root.
+    pub user: Option<u32>,
+    /// The host folder behind [`maia_plan::MountKind::Kept`].
+    pub kept: &'a Path,
+    /// Where the changes to a [`maia_plan::MountKind::Layered`] folder are stored.
+    pub layer_store: &'a dyn Fn(&Path) -> PathBuf,
+}
+
+/// Keeps the id maps and overlays that launches share. Its process must have one thread.
+pub struct Launcher {
+    sources: Sources,
+}
+
+impl Launcher {
+    pub fn new(authority: Authority) -> Self {
+        Self { sources: Sources::new(authority) }
+    }
+
+    pub fn view_input(&mut self, input: BorrowedFd, user: Option<u32>) -> Option<InputView> {
+        InputView::open(&mut self.sources, input, user)
+    }
+
+    /// `streams` has a descriptor for each of the command's pipes and files. What goes wrong inside the
+    /// sandbox is not an error here: init reports it.
+    pub fn launch(
+        &mut self,
+        setup: SetupChannel,
+        launch: &Launch,
+        command: Command,
+        streams: &[BorrowedFd],
+    ) -> Result<()> {
+        let send = |message, descriptors: &[BorrowedFd]| match setup.send(&message, descriptors) {
+            Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+                Ok(())
+            }
+            sent => sent.doing("send the plan to the sandbox"),
+        };
+        let Launch { plan, user, .. } = *launch;
+        send(Setup::Begin { user, scratch_bytes: plan.limits.scratch_bytes }, &[])?;
+        self.sources.forget_mount_table();
+        for mounts in plan.mounts.chunks(BATCH) {
+            let (mut attachments, mut descriptors) = (Vec::new(), Vec::new());
+            for mount in mounts {
+                let content = self.sources.open(mount, launch, &mut descriptors)?;
+                attachments.push(Attachment { path: mount.path.clone(), site: mount.site, content });
+            }
+            send(Setup::Attach(attachments), &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+        }
+        let (environment, folder) = (plan.environment.clone(), plan.folder.as_path().into());
+        send(Setup::Start(Start { command, environment, folder, user }), streams)
+    }
+}

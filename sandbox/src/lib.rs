@@ -1,0 +1,25 @@
+//! Applies a plan: namespaces, mounts, Landlock, seccomp, capabilities and control groups.
+//!
+//! A sandbox is made in two steps. [`Workshop::prepare`] does all that is the same for every plan, ahead of
+//! time. [`Launcher::launch`] then adds one plan and starts one command in it.
+
+pub mod cgroups;
+mod failure;
+mod files;
+mod identity;
+mod inside;
+mod launch;
+mod messages;
+mod prepare;
+pub mod privileges;
+pub mod process;
+pub mod seccomp;
+pub mod wall;
+
+pub use failure::{Cause, Doing, Failure, Result};
+pub use files::input::InputView;
+pub use files::watch::watch_folder;
+pub use identity::Authority;
+pub use launch::{Launch, Launcher, SetupChannel};
+pub use messages::{Command, Ending, Order, Recipient, Report, Stream};
+pub use prepare::{InitChannel, Prepared, Workshop};

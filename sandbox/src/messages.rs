@@ -1,0 +1,121 @@
+//! What init is told, and what it reports.
+
+use std::path::PathBuf;
+
+use maia_plan::{Bytes, Inherited, Site};
+use serde::{Deserialize, Serialize};
+
+use crate::Failure;
+
+/// To init, in this order, before the command starts.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Setup {
+    /// The user namespace has its maps.
+    Mapped,
+    Begin {
+        user: Option<u32>,
+        scratch_bytes: u64,
+    },
+    /// Comes with each attachment's descriptors.
+    Attach(Vec<Attachment>),
+    /// Comes with a descriptor for each stream that has one.
+    Start(Start),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    #[serde(with = "maia_plan::bytes")]
+    pub(crate) path: PathBuf,
+    pub(crate) site: Site,
+    pub(crate) content: Content,
+}
+
+/// The first three come with a detached mount.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Content {
+    Read(Option<Seal>),
+    Write {
+        pinned: Vec<Bytes>,
+    },
+    /// Also comes with the lock on its upper folder, to hold for as long as it is mounted.
+    Layer,
+    Protect,
+    Hide,
+    Scaffold,
+    Scratch,
+    Link(Bytes),
+    File(Bytes),
+}
+
+/// Asks for an overlay, which cuts off the sockets and FIFOs in a folder. Paths are relative to it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Seal {
+    pub(crate) submounts: Vec<Bytes>,
+    pub(crate) absent: Vec<Bytes>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub(crate) command: Command,
+    pub(crate) environment: Vec<(Bytes, Bytes)>,
+    pub(crate) folder: Bytes,
+    pub(crate) user: Option<u32>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub arguments: Vec<Bytes>,
+    pub inherited: Inherited,
+    /// Descriptors 0, 1 and 2.
+    pub streams: [Stream; 3],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Null,
+    /// The sandbox's own terminal.
+    Terminal,
+    Pipe,
+    /// An [`InputView`](crate::InputView).
+    File,
+}
+
+impl Command {
+    pub(crate) fn has_terminal(&self) -> bool {
+        self.streams.contains(&Stream::Terminal)
+    }
+}
+
+/// To init, once it has reported [`Report::Started`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// The terminal has its modes and size. A command with a terminal waits for this.
+    Proceed,
+    Signal(i32, Recipient),
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Recipient {
+    Command,
+    /// The command's process group.
+    Group,
+    /// The terminal's foreground group, or without a terminal the command's.
+    Foreground,
+    Everyone,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// Comes with the terminal's master, if a stream asked for a terminal.
+    Started,
+    Stopped,
+    /// No other process is left in the sandbox.
+    Ended(Ending),
+    Failed(Failure),
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(u8),
+    Signalled(i32),
+}

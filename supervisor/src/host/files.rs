@@ -1,0 +1,118 @@
+//! Answers the policy compiler's questions about the file system.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use maia_policy_compiler::{Entry, Host};
+use rustix::fs::Access;
+
+use super::ledger::{Fact, Ledger};
+
+const MAX_LISTINGS: usize = 1024;
+/// A second change within one tick of the file system's clock would not show, so a newer folder is read again.
+const SETTLING_TIME: Duration = Duration::from_secs(1);
+
+/// Device, inode and time of last change.
+type Stamp = (u64, u64, Duration);
+
+/// Selections from folders on PATH, which are long and seldom change.
+#[derive(Default)]
+pub(crate) struct Listings(RefCell<HashMap<PathBuf, (Stamp, Vec<PathBuf>)>>);
+
+/// The file system as one request sees it: each path is looked at once.
+pub(crate) struct Files<'a> {
+    ledger: &'a Ledger,
+    listings: &'a Listings,
+    entries: RefCell<HashMap<OsString, Entry>>,
+}
+
+impl<'a> Files<'a> {
+    pub(crate) fn new(ledger: &'a Ledger, listings: &'a Listings) -> Self {
+        Self { ledger, listings, entries: RefCell::new(HashMap::with_capacity(256)) }
+    }
+}
+
+/// At most `limit` bytes of a regular file. A FIFO in its place does not hang the Node.
+pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::with_capacity(limit.min(metadata.len() as usize));
+    file.take(limit as u64).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn look_at(path: &Path) -> io::Result<Entry> {
+    let metadata = match fs::symlink_metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(Entry::Missing);
+        }
+        found => found?,
+    };
+    let owner = metadata.uid();
+    Ok(match metadata.file_type() {
+        kind if kind.is_dir() => Entry::Folder { owner },
+        kind if kind.is_file() => Entry::File { owner, executable: metadata.mode() & 0o111 != 0 },
+        kind if kind.is_symlink() => Entry::Link(fs::read_link(path)?),
+        kind if kind.is_socket() || kind.is_fifo() => Entry::Endpoint { owner },
+        _ => Entry::Device,
+    })
+}
+
+impl Host for Files<'_> {
+    fn entry(&self, path: &Path) -> io::Result<Entry> {
+        if let Some(known) = self.entries.borrow().get(path.as_os_str()) {
+            return Ok(known.clone());
+        }
+        look_at(path).inspect(|entry| drop(self.entries.borrow_mut().insert(path.into(), entry.clone())))
+    }
+
+    fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+        read_regular(path, limit)
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
+    }
+
+    fn list_selected(&self, folder: &Path, select: fn(&Path, Option<&Path>) -> bool) -> Vec<PathBuf> {
+        let Ok(metadata) = fs::metadata(folder) else { return Vec::new() };
+        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+        let stamp = (metadata.dev(), metadata.ino(), changed);
+        let mut listings = self.listings.0.borrow_mut();
+        if let Some((_, selected)) = listings.get(folder).filter(|(known, _)| *known == stamp) {
+            return selected.clone();
+        }
+        let is_settled = UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) > SETTLING_TIME);
+        let selected = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
+            let path = entry.path();
+            let target = entry.file_type().ok()?.is_symlink().then(|| fs::read_link(&path).ok()).flatten();
+            select(&path, target.as_deref()).then_some(path)
+        });
+        let selected: Vec<_> = selected.collect();
+        if listings.len() == MAX_LISTINGS {
+            listings.clear();
+        }
+        if is_settled {
+            listings.insert(folder.into(), (stamp, selected.clone()));
+        }
+        selected
+    }
+
+    fn was_writable(&self, path: &Path) -> bool {
+        self.ledger.covers(Fact::Writable, path)
+    }
+
+    fn is_privately_readable(&self, path: &Path) -> bool {
+        let is_private = fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o004 == 0);
+        is_private
+            && [Access::READ_OK, Access::EXEC_OK].into_iter().any(|how| rustix::fs::access(path, how).is_ok())
+    }
+}

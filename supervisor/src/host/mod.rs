@@ -1,0 +1,7 @@
+//! Facts about the host, which the policy compiler may not gather itself.
+
+pub(crate) mod files;
+pub(crate) mod ledger;
+pub(crate) mod stand_ins;
+pub(crate) mod users;
+pub(crate) mod workspace;

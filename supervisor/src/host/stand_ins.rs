@@ -1,0 +1,136 @@
+//! Settings files as a Session gets them: only the keys that ordinary work needs, and no credential.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use gix_config::file::{Metadata, includes, init};
+use maia_plan::base::OWN_FOLDER;
+use maia_policy_compiler::Facts;
+
+use super::files::read_regular;
+
+const MAX_BYTES: usize = 1 << 20;
+
+#[rustfmt::skip]
+const GIT_KEYS: &[&str] = &[
+    "user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
+    "init.defaultBranch", "core.autocrlf", "core.eol", "core.quotePath", "color.ui", "merge.conflictStyle",
+    "pull.ff", "pull.rebase", "push.default",
+];
+
+/// Cargo names its cache folders after the sources, so without these it would not find what is downloaded.
+const CARGO_SOURCE_KEYS: &[&str] = &["directory", "index", "local-registry", "registry", "replace-with"];
+
+/// `ids` are the Session's uid and gid.
+pub(crate) fn gather(facts: &Facts, ids: (u32, u32)) -> Vec<(PathBuf, Vec<u8>)> {
+    let ((user, group), name) = (ids, &facts.user_name);
+    let home = facts.home.to_string_lossy().replace([':', '\n'], "?");
+    let files = [
+        (Path::new(OWN_FOLDER).join("gitconfig"), Some(git(facts))),
+        // Cargo reads the settings in every folder above the current one, and this leaves CARGO_HOME writable.
+        ("/.cargo/config.toml".into(), cargo(facts)),
+        (facts.home.join(".npmrc"), npm(facts)),
+        (
+            "/etc/passwd".into(),
+            with_account("/etc/passwd", user, format!("{name}:x:{user}:{group}::{home}:/bin/sh")),
+        ),
+        ("/etc/group".into(), with_account("/etc/group", group, format!("{name}:x:{group}:"))),
+    ];
+    files.into_iter().filter_map(|(path, contents)| Some((path, contents?))).collect()
+}
+
+/// The host's file with `line` added, unless it names `id` already.
+fn with_account(file: &str, id: u32, line: String) -> Option<Vec<u8>> {
+    let (text, id) = (std::fs::read(file).ok()?, id.to_string());
+    let names_id = |line: &[u8]| line.split(|byte| *byte == b':').nth(2) == Some(id.as_bytes());
+    let is_named = text.split(|byte| *byte == b'\n').any(names_id);
+    (!is_named).then(|| [text.trim_ascii_end(), b"\n", line.as_bytes(), b"\n"].concat())
+}
+
+fn git(facts: &Facts) -> Vec<u8> {
+    let settings = facts.variable("XDG_CONFIG_HOME").map_or(facts.home.join(".config"), PathBuf::from);
+    let own = match facts.variable("GIT_CONFIG_GLOBAL") {
+        Some(file) => vec![file.into()],
+        None => vec![settings.join("git/config"), facts.home.join(".gitconfig")],
+    };
+    let git_folder = facts.workspace.claimed_git_folder.clone().unwrap_or(facts.workspace.root.join(".git"));
+    let conditions = includes::conditional::Context { git_dir: Some(&git_folder), branch_name: None };
+    let places = gix_config::path::interpolate::Context { home_dir: Some(&facts.home), ..Default::default() };
+    let options = init::Options {
+        includes: includes::Options::follow(places, conditions),
+        lossy: true,
+        ignore_io_errors: true,
+    };
+    let read = |path: PathBuf| {
+        let mut text = read_regular(&path, MAX_BYTES).ok()?;
+        gix_config::File::from_bytes_owned(
+            &mut text,
+            Metadata::from(gix_config::Source::User).at(path),
+            options,
+        )
+        .ok()
+    };
+    let files: Vec<_> = ["/etc/gitconfig".into()].into_iter().chain(own).filter_map(read).collect();
+
+    let mut kept = gix_config::File::default();
+    for key in GIT_KEYS {
+        if let Some(value) = files.iter().rev().find_map(|file| file.string(*key)) {
+            // Only a value with a NUL is refused, and git would not have read that one either.
+            let _ = kept.set_raw_value(*key, &value[..]);
+        }
+    }
+    kept.to_bstring().into()
+}
+
+fn cargo(facts: &Facts) -> Option<Vec<u8>> {
+    let folder = facts.variable("CARGO_HOME").map_or(facts.home.join(".cargo"), PathBuf::from);
+    let text =
+        ["config.toml", "config"].iter().find_map(|name| read_regular(&folder.join(name), MAX_BYTES).ok())?;
+    let mut settings: toml::Table = toml::from_slice(&text).ok()?;
+    settings.retain(|section, _| matches!(section, "source" | "registries" | "alias" | "profile" | "target"));
+    for (_, sources) in
+        settings.iter_mut().filter(|(section, _)| matches!(&***section, "source" | "registries"))
+    {
+        for source in sources.as_table_mut()?.iter_mut().filter_map(|(_, source)| source.as_table_mut()) {
+            source.retain(|key, _| CARGO_SOURCE_KEYS.contains(&key));
+            for (_, value) in source.iter_mut() {
+                *value = without_credentials(value.as_str()?).into();
+            }
+        }
+    }
+    (!settings.is_empty()).then(|| settings.to_string().into())
+}
+
+/// npm files what it downloads under the registry's address.
+fn npm(facts: &Facts) -> Option<Vec<u8>> {
+    let text = read_regular(&facts.home.join(".npmrc"), MAX_BYTES).ok()?;
+    let mut kept = Vec::new();
+    for (key, value) in String::from_utf8_lossy(&text).lines().filter_map(|line| line.split_once('=')) {
+        let key = key.trim_start_matches('\u{feff}').trim();
+        if key == "registry" || (key.starts_with('@') && key.ends_with(":registry")) {
+            writeln!(kept, "{key}={}", without_credentials(value.trim())).ok()?;
+        }
+    }
+    (!kept.is_empty()).then_some(kept)
+}
+
+fn without_credentials(address: &str) -> String {
+    let Some((scheme, rest)) = address.split_once("://") else { return address.into() };
+    let rest = rest.split('?').next().unwrap_or(rest);
+    let host = rest[..rest.find('/').unwrap_or(rest.len())].rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[host..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn an_address_loses_its_user_password_and_query() {
+        assert_eq!(
+            without_credentials("sparse+https://me:p@ss@example.com/a@b/?t=1"),
+            "sparse+https://example.com/a@b/"
+        );
+        assert_eq!(without_credentials("vendored-sources"), "vendored-sources");
+    }
+}

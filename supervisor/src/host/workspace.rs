@@ -1,0 +1,77 @@
+//! Finds the workspace around a folder, without believing anything that a Session could have put there.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use maia_api::{Code, Error};
+use maia_policy_compiler::{Workspace, workspace_objection};
+
+use super::files::read_regular;
+use super::ledger::{Fact, Ledger};
+
+const MAX_POINTER_BYTES: usize = 8192;
+const MAX_CONFIG_BYTES: usize = 1 << 20;
+
+pub(crate) fn has_git(folder: &Path) -> bool {
+    fs::symlink_metadata(folder.join(".git")).is_ok()
+}
+
+pub(crate) fn find(
+    folder: &Path,
+    homes: [&Path; 2],
+    state: &Path,
+    ledger: &Ledger,
+) -> Result<Workspace, Error> {
+    let homes = homes.map(|home| fs::canonicalize(home).unwrap_or_else(|_| home.into()));
+    let objection = |folder: &Path| workspace_objection(folder, &[&homes[0], &homes[1]], state);
+    if let Some(objection) = objection(folder) {
+        let message = format!("{} cannot be a workspace: {objection}", folder.display());
+        return Err(Error::new(Code::WorkspaceRefused, message, "change to a project's folder, or make one"));
+    }
+    // A folder stays a work tree when its `.git` is removed, or removing that would widen the workspace.
+    let is_known = |folder: &Path| ledger.has(Fact::WorkTree, folder);
+    let above = folder.ancestors().take_while(|above| objection(above).is_none());
+    let trees: Vec<_> = above.filter(|above| is_known(above) || has_git(above)).collect();
+    // A `.git` that a Session could have made may narrow the workspace, but not be the reason for a wider one.
+    let is_believed = trees.iter().any(|tree| is_known(tree) || !ledger.covers(Fact::Writable, tree));
+    let root = trees.first().filter(|_| is_believed).map_or(folder, |nearest| nearest);
+    let enclosing: Vec<PathBuf> = trees.iter().filter(|tree| **tree != root).map(PathBuf::from).collect();
+
+    let claimed_git_folder = follow_pointer(&root.join(".git"), b"gitdir: ");
+    let git_folder = claimed_git_folder.as_deref().and_then(|claimed| confirm(claimed, root, ledger));
+    let git_folder = git_folder.filter(|found| objection(found).is_none());
+    Ok(Workspace { root: root.into(), enclosing, git_folder, claimed_git_folder })
+}
+
+/// Where the path in `file`, after `prefix`, leads.
+fn follow_pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    fs::symlink_metadata(file).ok().filter(fs::Metadata::is_file)?;
+    let text = read_regular(file, MAX_POINTER_BYTES).ok()?;
+    fs::canonicalize(file.parent()?.join(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end()))).ok()
+}
+
+/// The git folder to show, if `claimed` belongs to a linked worktree or a submodule that is at `root`.
+fn confirm(claimed: &Path, root: &Path, ledger: &Ledger) -> Option<PathBuf> {
+    let as_worktree = || {
+        let common = claimed.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
+        (follow_pointer(&claimed.join("gitdir"), b"")? == root.join(".git")).then_some(common)
+    };
+    let as_submodule = || {
+        let text = read_regular(&claimed.join("config"), MAX_CONFIG_BYTES).ok()?;
+        let config = gix_config::File::from_bytes_no_includes(
+            &text,
+            gix_config::file::Metadata::api(),
+            Default::default(),
+        );
+        let work_tree = config.ok()?.string("core.worktree")?;
+        (fs::canonicalize(claimed.join(OsStr::from_bytes(&work_tree))).ok()? == root).then_some(claimed)
+    };
+    let folder = as_worktree().or_else(as_submodule)?;
+    // Where a Session could write, it could have made the pointer back too, except in a `.git`.
+    let is_guarded =
+        !ledger.covers(Fact::Writable, folder) || folder.ancestors().any(|above| above.ends_with(".git"));
+    let is_repository = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+    (is_guarded && is_repository && !root.starts_with(folder)).then(|| folder.into())
+}

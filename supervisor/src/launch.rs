@@ -1,0 +1,165 @@
+//! The one path by which a Session is launched.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use maia_api::{Code, Error, Exec, Home, Input, Output};
+use maia_keeper::{Adopt, Confinement, to_error};
+use maia_plan::{GroupLimits, MountKind};
+use maia_sandbox::cgroups::Tree;
+use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, Workshop, wall};
+
+use crate::keepers::{Keepers, SessionId};
+use crate::policies::Policies;
+use crate::pool::Pool;
+use crate::spawner::{Grouping, Spawner};
+use crate::storage::WorkspaceStore;
+
+/// A Node starts even on a host that cannot launch, so that it can say why.
+pub(crate) struct Launches {
+    home: Home,
+    tree: Result<Tree, Error>,
+    default_limits: GroupLimits,
+    pub(crate) authority: Result<Authority, Error>,
+    machinery: Result<(Launcher, Pool), Error>,
+}
+
+impl Launches {
+    pub(crate) fn start(
+        home: &Home,
+        keepers: &Keepers,
+        tree: Result<Tree, Error>,
+        policies: &mut Policies,
+    ) -> Self {
+        let default_limits = policies.default_limits();
+        let authority = Authority::acquire().map_err(to_error);
+        let machinery = authority.clone().and_then(|authority| {
+            wall::abi().map_err(to_error)?;
+            let keeper_user = policies.users.draw_from(&authority)?;
+            let spawner = Spawner {
+                workshop: Workshop::new(authority.clone()).map_err(to_error)?,
+                confinement: Confinement::new(keeper_user).map_err(to_error)?,
+                keepers,
+                tree: tree.as_ref().ok(),
+                default_limits,
+            };
+            let spawner = spawner.start().map_err(Error::during("start the spawner"))?;
+            let usual = if tree.is_ok() { Grouping::Limited } else { Grouping::Unlimited };
+            Ok((Launcher::new(authority), Pool::new(spawner, usual)))
+        });
+        Self { home: home.clone(), tree, default_limits, authority, machinery }
+    }
+
+    /// On success the Session's keeper has `connection`, and answers on it.
+    pub(crate) fn exec(
+        &mut self,
+        policies: &mut Policies,
+        exec: Exec,
+        connection: OwnedFd,
+        passed: Vec<OwnedFd>,
+    ) -> Result<(), Error> {
+        let launched = self.launch(policies, exec, connection, passed);
+        if let Ok((_, pool)) = &mut self.machinery {
+            pool.restock();
+        }
+        launched
+    }
+
+    fn launch(
+        &mut self,
+        policies: &mut Policies,
+        exec: Exec,
+        connection: OwnedFd,
+        mut passed: Vec<OwnedFd>,
+    ) -> Result<(), Error> {
+        check_request(&exec, passed.len())?;
+        let Exec { caller, flags, arguments, inherited, input, outputs } = exec;
+        let (launcher, pool) = self.machinery.as_mut().map_err(|error| error.clone())?;
+        let mut compiled = policies.compile_for_launch(caller, &flags)?;
+        let user = compiled.user;
+        let limited = compiled.plan.limits.group.map(|limits| self.tree.as_ref().map(|tree| (tree, limits)));
+        let limited = limited.transpose().map_err(Clone::clone)?;
+
+        let store = WorkspaceStore::new(&self.home, &compiled.workspace.root);
+        if compiled.plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
+            store.make_home(user).map_err(Error::during("make the private home"))?;
+        }
+        policies.record(&compiled)?;
+
+        let spare = pool.take(if limited.is_some() { Grouping::Limited } else { Grouping::Unlimited })?;
+        if let Some((tree, limits)) = limited.filter(|(_, limits)| *limits != self.default_limits) {
+            tree.limit(&spare.id.to_string(), &limits).map_err(to_error)?;
+        }
+        compiled.plan.environment.push(("MAIA_SESSION".into(), spare.id.to_string().into()));
+
+        let view = (input == Input::PipeOrFile)
+            .then(|| launcher.view_input(passed.remove(1).as_fd(), user))
+            .flatten();
+        let mut descriptors: Vec<_> = passed.iter().map(AsFd::as_fd).collect();
+        let input = match (input, &view) {
+            (_, Some(view)) => {
+                descriptors[0] = view.as_fd();
+                Stream::File
+            }
+            (Input::Null, _) => Stream::Null,
+            (Input::Terminal, _) => Stream::Terminal,
+            (Input::Pipe | Input::PipeOrFile, _) => Stream::Pipe,
+        };
+        let [output, error] = outputs.map(|output| match output {
+            Output::Null => Stream::Null,
+            Output::Terminal => Stream::Terminal,
+            Output::Pipe => Stream::Pipe,
+        });
+        let command = Command { arguments, inherited, streams: [input, output, error] };
+        let launch = Launch {
+            plan: &compiled.plan,
+            user,
+            kept: &store.home(),
+            layer_store: &|path| store.layer(path),
+        };
+        launcher.launch(spare.setup, &launch, command, &descriptors).map_err(to_error)?;
+
+        let for_keeper: Vec<_> =
+            [connection.as_fd()].into_iter().chain(view.as_ref().map(AsFd::as_fd)).collect();
+        let adopt = Adopt { timeout: compiled.plan.limits.timeout };
+        spare.keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))
+    }
+
+    pub(crate) fn control_groups(&self) -> Result<Vec<String>, Error> {
+        let tree = self.tree.as_ref().map_err(Clone::clone)?;
+        Ok(tree.paths().map(|path| path.display().to_string()).collect())
+    }
+
+    pub(crate) fn spares(&self) -> Vec<SessionId> {
+        self.machinery.as_ref().map(|(_, pool)| pool.ids()).unwrap_or_default()
+    }
+
+    pub(crate) fn spawner(&self) -> Option<BorrowedFd<'_>> {
+        self.machinery.as_ref().ok().map(|(_, pool)| pool.as_fd())
+    }
+
+    /// Whether the spawner, if there is one, is still there.
+    pub(crate) fn hear_spawner(&mut self) -> bool {
+        self.machinery.as_mut().map_or(true, |(_, pool)| pool.collect())
+    }
+
+    pub(crate) fn finish(self, running: Vec<SessionId>, stopper: Option<BorrowedFd>) {
+        let is_left_to_spawner = self.machinery.is_ok_and(|(_, pool)| pool.finish(running, stopper));
+        if let (false, Ok(tree)) = (is_left_to_spawner, self.tree) {
+            tree.close();
+        }
+    }
+}
+
+fn check_request(exec: &Exec, descriptors: usize) -> Result<(), Error> {
+    let for_input = match exec.input {
+        Input::Null | Input::Terminal => 0,
+        Input::Pipe => 1,
+        Input::PipeOrFile => 2,
+    };
+    let expected = for_input + exec.outputs.iter().filter(|output| **output == Output::Pipe).count();
+    if descriptors != expected || exec.arguments.is_empty() {
+        let next_step = format!("send a command, with {expected} descriptors for these streams");
+        return Err(Error::new(Code::InvalidInput, "the request is incomplete", next_step));
+    }
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! The part of the Node that holds privilege. It gathers facts about the host, has policy compiled, owns the
+//! control groups and launches Sessions. It has one thread, and never reads a Session's output.
+
+mod checks;
+mod host;
+mod keepers;
+mod launch;
+mod operations;
+mod policies;
+mod pool;
+mod spawner;
+mod start;
+mod storage;
+
+pub use start::{ControlChannel, run};

@@ -1,0 +1,121 @@
+//! The supervisor's loop: one operation at a time, until the Node stops.
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
+
+use maia_api::{Error, Home, NodeStatus, NodeStopped, Operation, Outcome, Reply};
+use maia_channel::Channel;
+use maia_sandbox::process::wait_for;
+use nix::sys::signal::Signal;
+use nix::sys::signalfd::SignalFd;
+use rustix::fs::AtFlags;
+
+use crate::checks;
+use crate::keepers::Keepers;
+use crate::launch::Launches;
+use crate::policies::Policies;
+
+pub(crate) struct Supervisor {
+    pub(crate) channel: Channel<Option<Reply>, Operation>,
+    /// The folder of the Node's socket, watched.
+    pub(crate) run: File,
+    pub(crate) signals: SignalFd,
+    pub(crate) policies: Policies,
+    pub(crate) launches: Launches,
+    pub(crate) keepers: Keepers,
+    pub(crate) started: Instant,
+}
+
+impl Supervisor {
+    /// The Node ends when it is told to, when one of its processes ends, or when its socket is removed.
+    pub(crate) fn serve(mut self) {
+        let mut stopper = None;
+        loop {
+            let spawner = self.launches.spawner().unwrap_or(self.signals.as_fd());
+            let Ok([asked, signalled, spawned]) =
+                wait_for([self.channel.as_fd(), self.signals.as_fd(), spawner], None)
+            else {
+                break;
+            };
+            if (signalled && self.is_told_to_end()) || (spawned && !self.launches.hear_spawner()) {
+                break;
+            }
+            if asked && !self.answer(&mut stopper) {
+                break;
+            }
+        }
+        let _ = rustix::fs::unlinkat(&self.run, Home::SOCKET, AtFlags::empty());
+        let running = self.sessions().into_iter().map(|(id, _)| id).collect();
+        self.launches.finish(running, stopper.as_ref().map(AsFd::as_fd));
+        if stopper.is_some() {
+            // Control ends once it has written the reply.
+            while let Ok(Some(_)) = self.channel.receive() {
+                let stopping =
+                    Error::new(maia_api::Code::NodeUnavailable, "the Node is stopping", "try again");
+                drop(self.channel.send(&Some(Err(stopping)), &[]));
+            }
+        }
+        // Whoever asked for the stop waits for this connection to close, which it does as the process ends.
+        std::mem::forget(stopper);
+    }
+
+    fn is_told_to_end(&self) -> bool {
+        let is_socket_gone = || rustix::fs::statat(&self.run, Home::SOCKET, AtFlags::empty()).is_err();
+        let signal = self.signals.read_signal().ok().flatten();
+        signal.is_some_and(|signal| signal.ssi_signo != Signal::SIGIO as u32 || is_socket_gone())
+    }
+
+    /// Whether to go on.
+    fn answer(&mut self, stopper: &mut Option<OwnedFd>) -> bool {
+        let Ok(Some(operation)) = self.channel.receive() else { return false };
+        let Ok(connection) = self.channel.take_descriptor() else { return false };
+        let passed = self.channel.take_descriptors();
+        let reply = match operation {
+            Operation::Exec(exec) => {
+                self.launches.exec(&mut self.policies, exec, connection, passed).err().map(Err)
+            }
+            Operation::NodeStop { sessions } => {
+                *stopper = Some(connection);
+                Some(Ok(Outcome::Stopped(self.stop_sessions(sessions))))
+            }
+            Operation::NodeStatus => Some(Ok(Outcome::Status(self.status()))),
+            Operation::NodeCheck => Some(Ok(Outcome::Checks(checks::run(&self.launches)))),
+            Operation::PolicyList { caller } => Some(self.policies.list(caller).map(Outcome::Profiles)),
+            Operation::PolicyShow { caller, flags } => {
+                Some(self.policies.show(caller, &flags).map(Outcome::Policy))
+            }
+            Operation::PolicyCheck { caller, profile } => {
+                Some(self.policies.check(caller, profile).map(Outcome::Policy))
+            }
+            Operation::PolicyInit { caller, name } => {
+                Some(self.policies.init(caller, name).map(Outcome::Created))
+            }
+            Operation::PolicyExplain { caller, flags, operation, path } => Some(
+                self.policies.explain(caller, &flags, operation, path.as_ref()).map(Outcome::Explanation),
+            ),
+        };
+        self.channel.send(&reply, &[]).is_ok() && stopper.is_none()
+    }
+
+    fn sessions(&mut self) -> Vec<(crate::keepers::SessionId, maia_keeper::visit::Visit)> {
+        self.keepers.visit_all_but(&self.launches.spares())
+    }
+
+    fn status(&mut self) -> NodeStatus {
+        NodeStatus {
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: rustix::process::getpid().as_raw_pid(),
+            uptime_seconds: self.started.elapsed().as_secs(),
+            sessions: self.sessions().len(),
+            control_groups: self.launches.control_groups().unwrap_or_default(),
+        }
+    }
+
+    fn stop_sessions(&mut self, should_end: bool) -> NodeStopped {
+        let visits: Vec<_> = self.sessions().into_iter().map(|(_, visit)| visit).collect();
+        let running = visits.len();
+        let sessions_ended = if should_end { crate::keepers::stop(visits) } else { 0 };
+        NodeStopped { sessions_ended, sessions_left: running - sessions_ended }
+    }
+}

@@ -1,0 +1,127 @@
+//! Sandboxes that are prepared ahead of their launch. Each is used once.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
+
+use maia_api::Error;
+use maia_channel::{Channel, Ready};
+use maia_keeper::{KeeperChannel, to_error};
+use maia_sandbox::SetupChannel;
+use maia_sandbox::process::wait_for;
+
+use crate::keepers::SessionId;
+use crate::spawner::{Grouping, Request, SpawnerChannel};
+
+/// With two, one is ready while the other is being replaced.
+const SPARES: usize = 2;
+
+pub(crate) struct Spare {
+    pub(crate) id: SessionId,
+    grouping: Grouping,
+    pub(crate) setup: SetupChannel,
+    pub(crate) keeper: KeeperChannel,
+}
+
+impl Spare {
+    /// Neither process ever writes to its channel, so one that is readable has closed.
+    fn is_intact(&self) -> bool {
+        matches!(
+            wait_for([self.setup.as_fd(), self.keeper.as_fd()], Some(Instant::now())),
+            Ok([false, false])
+        )
+    }
+}
+
+pub(crate) struct Pool {
+    spawner: SpawnerChannel,
+    /// The kind that is kept in stock.
+    usual: Grouping,
+    ordered: VecDeque<(SessionId, Grouping)>,
+    ready: Vec<Spare>,
+}
+
+impl Pool {
+    pub(crate) fn new(spawner: SpawnerChannel, usual: Grouping) -> Self {
+        let mut pool = Self { spawner, usual, ordered: VecDeque::new(), ready: Vec::new() };
+        pool.restock();
+        drop(pool.spawner.send(&Request::Hurry, &[]));
+        pool
+    }
+
+    pub(crate) fn ids(&self) -> Vec<SessionId> {
+        self.ordered.iter().map(|(id, _)| *id).chain(self.ready.iter().map(|spare| spare.id)).collect()
+    }
+
+    pub(crate) fn restock(&mut self) {
+        while self.ordered.len() + self.ready.len() < SPARES {
+            self.order(self.usual);
+        }
+    }
+
+    fn order(&mut self, grouping: Grouping) {
+        let id = SessionId::new();
+        // A spawner that has gone is noticed by reading.
+        drop(self.spawner.send(&Request::Prepare(id, grouping), &[]));
+        self.ordered.push_back((id, grouping));
+    }
+
+    /// Takes in what has been delivered. Returns whether the spawner is still there.
+    pub(crate) fn collect(&mut self) -> bool {
+        loop {
+            match self.spawner.receive_ready() {
+                // A failure is met again, and reported, by the launch that needs the sandbox.
+                Ok(Ready::Message(answer)) => {
+                    let spare = self.accept(answer);
+                    self.ready.extend(spare);
+                }
+                Ok(Ready::Nothing) => return true,
+                Ok(Ready::Closed) | Err(_) => return false,
+            }
+        }
+    }
+
+    fn accept(&mut self, answer: maia_sandbox::Result<()>) -> Result<Spare, Error> {
+        let (id, grouping) = self.ordered.pop_front().expect("the spawner answers only what was ordered");
+        answer.map_err(to_error)?;
+        let mut next = || self.spawner.take_descriptor().map_err(lost);
+        Ok(Spare { id, grouping, setup: Channel::new(next()?), keeper: Channel::new(next()?) })
+    }
+
+    pub(crate) fn take(&mut self, grouping: Grouping) -> Result<Spare, Error> {
+        while let Some(at) = self.ready.iter().position(|spare| spare.grouping == grouping) {
+            if let Some(spare) = Some(self.ready.remove(at)).filter(Spare::is_intact) {
+                return Ok(spare);
+            }
+        }
+        if self.ordered.iter().all(|(_, ordered)| *ordered != grouping) {
+            self.order(grouping);
+        }
+        self.spawner.send(&Request::Hurry, &[]).map_err(lost)?;
+        loop {
+            let is_wanted = self.ordered.front().is_some_and(|(_, ordered)| *ordered == grouping);
+            let answer = self.spawner.expect().map_err(lost)?;
+            // A fresh one is used even if its init has failed, so that its keeper tells the caller why.
+            match self.accept(answer) {
+                spare if is_wanted => return spare,
+                spare => self.ready.extend(spare),
+            }
+        }
+    }
+
+    /// Whether the spawner has heard, and so will remove the control groups.
+    pub(crate) fn finish(self, running: Vec<SessionId>, stopper: Option<BorrowedFd>) -> bool {
+        self.spawner.send(&Request::Finish(running), stopper.as_slice()).is_ok()
+    }
+}
+
+impl AsFd for Pool {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.spawner.as_fd()
+    }
+}
+
+fn lost(error: io::Error) -> Error {
+    Error::new(maia_api::Code::NodeUnavailable, format!("the Node's spawner is gone: {error}"), "try again")
+}

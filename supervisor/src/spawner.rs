@@ -1,0 +1,172 @@
+//! The parent of every keeper and init.
+//!
+//! It is forked before the Node has seen a request, so its children hold nothing of any caller's. After the
+//! Node has stopped it stays until the last Session ends, to remove that Session's control groups.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use maia_channel::{Channel, Ready};
+use maia_keeper::{Confinement, KeeperChannel};
+use maia_plan::GroupLimits;
+use maia_sandbox::cgroups::{Entrance, Tree};
+use maia_sandbox::process::{Fork, signal_queue, wait_for};
+use maia_sandbox::{Doing, Result, SetupChannel, Workshop};
+use nix::sys::signal::Signal;
+use rustix::process::{Pid, WaitOptions};
+use serde::{Deserialize, Serialize};
+
+use crate::keepers::{Keepers, SessionId};
+
+/// Preparing the next sandbox would compete with a short command, so it waits for that to end, or this long.
+const RESTOCK_DELAY: Duration = Duration::from_millis(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Grouping {
+    /// In control groups that have the default limits.
+    Limited,
+    Unlimited,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Answered, in order, with the sandbox's setup channel and its keeper's channel.
+    Prepare(SessionId, Grouping),
+    /// Someone is waiting for an answer.
+    Hurry,
+    /// The Node is ending. A descriptor that comes with it is closed once all but these Sessions are gone.
+    Finish(Vec<SessionId>),
+}
+
+pub(crate) type SpawnerChannel = Channel<Request, Result<()>>;
+
+enum Child {
+    Init(SessionId),
+    Keeper(SessionId),
+}
+
+pub(crate) struct Spawner<'a> {
+    pub(crate) workshop: Workshop,
+    pub(crate) confinement: Confinement,
+    pub(crate) keepers: &'a Keepers,
+    pub(crate) tree: Option<&'a Tree>,
+    pub(crate) default_limits: GroupLimits,
+}
+
+impl Spawner<'_> {
+    /// The process must have one thread.
+    pub(crate) fn start(self) -> io::Result<SpawnerChannel> {
+        let (ours, theirs) = SpawnerChannel::pair()?;
+        let keep = self.tree.into_iter().flat_map(Tree::descriptors);
+        let fork = Fork::new(c"maia-spawner", keep.chain([theirs.as_raw_fd(), self.keepers.descriptor()]));
+        let body = || self.run(theirs).unwrap_or_else(|error| eprintln!("spawner: {error}"));
+        // SAFETY: the supervisor has one thread, and `self` refers only to descriptors that are kept.
+        unsafe { fork.run(body) }?;
+        Ok(ours)
+    }
+
+    fn run(&self, mut channel: Channel<Result<()>, Request>) -> io::Result<()> {
+        crate::start::close_output()?;
+        let signals = signal_queue([Signal::SIGCHLD])?;
+        let mut children = HashMap::new();
+        let (mut wanted, mut due) = (VecDeque::new(), None);
+        let (mut running, mut stopper) = (Vec::new(), None::<OwnedFd>);
+        loop {
+            match channel.receive_ready()? {
+                Ready::Message(Request::Prepare(id, grouping)) => {
+                    wanted.push_back((id, grouping));
+                    due.get_or_insert(Instant::now() + RESTOCK_DELAY);
+                }
+                Ready::Message(Request::Hurry) => due = Some(Instant::now()),
+                Ready::Message(Request::Finish(sessions)) => {
+                    wanted.clear();
+                    (running, stopper) = (sessions, channel.take_descriptor().ok());
+                }
+                Ready::Closed => break,
+                Ready::Nothing => {
+                    wait_for([channel.as_fd(), signals.as_fd()], due)?;
+                    signals.read_signal()?;
+                    let mut has_reaped = false;
+                    while let Ok(Some((pid, _))) = rustix::process::wait(WaitOptions::NOHANG) {
+                        has_reaped |= self.clean_up_after(children.remove(&pid));
+                    }
+                    if due.take_if(|due| has_reaped || *due <= Instant::now()).is_some() {
+                        wanted
+                            .drain(..)
+                            .for_each(|(id, grouping)| self.supply(id, grouping, &channel, &mut children));
+                    }
+                }
+            }
+        }
+        drop(channel);
+        while !children.is_empty() {
+            let is_running = |(Child::Init(id) | Child::Keeper(id)): &Child| running.contains(id);
+            stopper.take_if(|_| children.values().all(is_running));
+            let reaped = rustix::process::wait(WaitOptions::empty())?;
+            self.clean_up_after(reaped.and_then(|(pid, _)| children.remove(&pid)));
+        }
+        self.tree.inspect(|tree| tree.close());
+        // It closes as the process ends.
+        std::mem::forget(stopper);
+        Ok(())
+    }
+
+    /// Whether a sandbox has gone.
+    fn clean_up_after(&self, child: Option<Child>) -> bool {
+        match child {
+            Some(Child::Init(id)) => drop(self.tree.inspect(|tree| tree.remove(&id.to_string()))),
+            Some(Child::Keeper(id)) => self.keepers.forget(id),
+            None => {}
+        }
+        matches!(child, Some(Child::Init(_)))
+    }
+
+    fn supply(
+        &self,
+        id: SessionId,
+        grouping: Grouping,
+        channel: &Channel<Result<()>, Request>,
+        children: &mut HashMap<Pid, Child>,
+    ) {
+        // A supervisor that has gone is noticed by reading.
+        drop(match self.prepare(id, grouping, children) {
+            Ok((setup, keeper)) => channel.send(&Ok(()), &[setup.as_fd(), keeper.as_fd()]),
+            Err(failure) => {
+                self.clean_up_after(Some(Child::Init(id)));
+                self.clean_up_after(Some(Child::Keeper(id)));
+                channel.send(&Err(failure), &[])
+            }
+        });
+    }
+
+    fn prepare(
+        &self,
+        id: SessionId,
+        grouping: Grouping,
+        children: &mut HashMap<Pid, Child>,
+    ) -> Result<(SetupChannel, KeeperChannel)> {
+        let entrance = match grouping {
+            Grouping::Limited => self
+                .tree
+                .expect("limits are refused without a tree")
+                .create(&id.to_string(), &self.default_limits)?,
+            Grouping::Unlimited => Entrance::default(),
+        };
+        // SAFETY: the spawner has one thread.
+        let sandbox = unsafe { self.workshop.prepare(entrance) }?;
+        children.insert(sandbox.init, Child::Init(id));
+
+        let listener = self.keepers.listen(id).doing("make the keeper's socket")?;
+        let (ours, theirs) = KeeperChannel::pair().doing("make a socket")?;
+        let fork = Fork::new(
+            c"maia-keeper",
+            [theirs.as_raw_fd(), sandbox.channel.as_raw_fd(), listener.as_raw_fd()],
+        );
+        let body = || maia_keeper::run(theirs, sandbox.channel, listener, &self.confinement);
+        // SAFETY: the spawner has one thread, and the keeper is given only the descriptors that are kept.
+        children.insert(unsafe { fork.run(body) }.doing("fork a keeper")?, Child::Keeper(id));
+        Ok((sandbox.setup, ours))
+    }
+}
