@@ -1,1 +1,45 @@
-fn main() {}
+//! Times Maia beside bubblewrap and beside no sandbox, in one run, and prints Markdown.
+//!
+//! `cargo run --release -p maia-bench [-- SECTION...]`
+
+mod idle;
+mod launch;
+mod rig;
+mod timing;
+mod work;
+
+use std::process::ExitCode;
+
+use crate::rig::Rig;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Section = (&'static str, fn(&Rig) -> Result);
+
+const SECTIONS: [Section; 5] = [
+    ("launch", launch::beside_bubblewrap),
+    ("cold", launch::cold),
+    ("scale", launch::scale),
+    ("work", work::inside_and_outside),
+    ("idle", idle::idle_node),
+];
+
+fn main() -> ExitCode {
+    let run = || -> Result {
+        let names = SECTIONS.map(|(name, _)| name);
+        let chosen: Vec<_> = std::env::args().skip(1).collect();
+        if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+            return Err(format!("there is no section {unknown:?}; they are: {}", names.join(", ")).into());
+        }
+        let rig = Rig::new()?;
+        let mut sections =
+            SECTIONS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name));
+        sections.try_for_each(|(_, section)| section(&rig))
+    };
+    run().map_or_else(
+        |error| {
+            eprintln!("maia-bench: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -41,6 +41,9 @@ pub struct Explanation {
     pub origin: String,
 }
 
+/// The verdict, the deciding rule's word and path, and where that was written.
+type Judgement<'a> = (Verdict, Option<(&'a str, &'a Path)>, Origin);
+
 impl Policy {
     /// A relative `path` starts at the caller's folder.
     pub fn explain(
@@ -71,11 +74,7 @@ impl Policy {
         })
     }
 
-    fn judge<'a>(
-        &'a self,
-        operation: Operation,
-        path: &'a Path,
-    ) -> (Verdict, Option<(&'a str, &'a Path)>, Origin) {
+    fn judge<'a>(&'a self, operation: Operation, path: &'a Path) -> Judgement<'a> {
         let only_to_read = if operation == Operation::Read { Verdict::Private } else { Verdict::Denied };
         if let Some(file) =
             self.plan.mounts.iter().find(|it| it.path == path && matches!(it.kind, MountKind::File(_)))
@@ -108,7 +107,7 @@ impl Policy {
 }
 
 /// Judges a path in /dev, /proc, /sys or Maia's own folder, which no rule can change.
-fn judge_reserved(operation: Operation, path: &Path) -> Option<(Verdict, Option<(&str, &Path)>, Origin)> {
+fn judge_reserved(operation: Operation, path: &Path) -> Option<Judgement<'_>> {
     let folder = base::RESERVED_FOLDERS.iter().map(Path::new).find(|folder| path.starts_with(folder))?;
     let is_in = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
     let is_reading = operation == Operation::Read;

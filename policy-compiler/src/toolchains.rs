@@ -165,12 +165,11 @@ impl Search<'_> {
     /// Grants the installation that the programs in `folder` belong to.
     fn surroundings(&mut self, folder: &Path) {
         // By convention, each folder in /opt is one package.
-        if let Some(package) = folder.ancestors().find(|it| it.parent() == Some(Path::new("/opt"))) {
-            if !self.context.session_could_write(package)
-                && self.grant(package, Role::Public, TOOLCHAIN).is_some()
-            {
-                return self.hide_tokens(package);
-            }
+        if let Some(package) = folder.ancestors().find(|it| it.parent() == Some(Path::new("/opt")))
+            && !self.context.session_could_write(package)
+            && self.grant(package, Role::Public, TOOLCHAIN).is_some()
+        {
+            return self.hide_tokens(package);
         }
         let is_bin = folder.ends_with("bin") || folder.ends_with("sbin");
         let Some(prefix) = folder.parent().filter(|_| is_bin && !is_in_system_folder(folder)) else { return };
@@ -179,16 +178,16 @@ impl Search<'_> {
         }
         let is_marked = || INSTALLATION_MARKS.iter().any(|mark| self.look_up(&prefix.join(mark)).is_some());
         // A Session could plant a mark to be shown the rest of the folder.
-        if self.is_granted(prefix) {
-        } else if !self.context.session_could_write(prefix) && is_marked() {
-            self.grant(prefix, Role::Plain, TOOLCHAIN);
-        } else {
-            for part in BESIDE_BIN {
-                self.grant(&prefix.join(part), Role::Plain, TOOLCHAIN);
-            }
-            return;
+        let is_whole = self.is_granted(prefix)
+            || (!self.context.session_could_write(prefix)
+                && is_marked()
+                && self.grant(prefix, Role::Plain, TOOLCHAIN).is_some());
+        if is_whole {
+            return self.hide_tokens(prefix);
         }
-        self.hide_tokens(prefix);
+        for part in BESIDE_BIN {
+            self.grant(&prefix.join(part), Role::Plain, TOOLCHAIN);
+        }
     }
 
     fn hide_tokens(&mut self, folder: &Path) {

@@ -32,12 +32,15 @@ pub struct Prepared {
 
 pub struct Workshop {
     authority: Authority,
+    /// Those that only the command gets.
     filters: Filters,
 }
 
 impl Workshop {
-    pub fn new(authority: Authority) -> Result<Self> {
-        Ok(Self { authority, filters: Filters::for_sandbox()? })
+    /// Puts this process, for good, behind the filters that all its sandboxes share.
+    pub fn open(authority: Authority) -> Result<Self> {
+        let (shared, filters) = Filters::for_sandbox()?;
+        shared.install().map(|()| Self { authority, filters })
     }
 
     /// Returns while init is still at work. Init is a copy of this process, which should hold no secret.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_long;
 
-use maia_plan::syscalls::{ALLOWED, Argument, REFUSED, REFUSED_USES};
+use maia_plan::syscalls::{ALLOWED, Argument, Calls, REFUSED, REFUSED_USES};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
@@ -13,29 +13,48 @@ use crate::{Cause, Doing, Result};
 
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 
+/// What it takes to build a sandbox, beyond what a command may do in one.
+#[rustfmt::skip]
+const BUILDING: &[c_long] = {
+    use libc::*;
+    &[
+        SYS_clone, SYS_clone3, SYS_unshare, SYS_openat2, SYS_mount, SYS_umount2, SYS_pivot_root, SYS_open_tree,
+        SYS_move_mount, SYS_mount_setattr, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick,
+    ]
+};
+
 /// A filter has one action, so a policy is a stack of them. A call of a foreign ABI kills the process.
 pub struct Filters(Vec<BpfProgram>);
 
 impl Filters {
     /// Any other call gets ENOSYS.
     pub fn allowing(calls: impl IntoIterator<Item = c_long>) -> Result<Self> {
-        let rules = calls.into_iter().map(|call| (call, Vec::new())).collect();
-        Ok(Self(vec![compile(rules, SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS as u32))?]))
+        Ok(Self(vec![compile(
+            whole(calls),
+            SeccompAction::Allow,
+            SeccompAction::Errno(libc::ENOSYS as u32),
+        )?]))
     }
 
-    pub(crate) fn for_sandbox() -> Result<Self> {
-        let refused = || REFUSED.iter().flat_map(|(_, calls)| calls.iter().copied());
-        let mut rules: Rules = refused().map(|call| (call, Vec::new())).collect();
+    /// The sandbox's policy in two parts: all but [`BUILDING`], and the rest. Compiling a filter into the
+    /// kernel takes a millisecond, so the large part is installed once, and inherited by every sandbox.
+    pub(crate) fn for_sandbox() -> Result<(Self, Self)> {
+        let listed = |lists: &'static [Calls]| lists.iter().flat_map(|(_, calls)| calls.iter().copied());
+        let mut refused = whole(listed(REFUSED));
         for refusal in REFUSED_USES {
             let alternatives = alternatives(refusal.when).needing(Cause::Seccomp, "build a seccomp rule")?;
             for call in refusal.calls {
-                rules.entry(*call).or_default().extend(alternatives.clone());
+                refused.entry(*call).or_default().extend(alternatives.clone());
             }
         }
+        let is_unknown = |call: &c_long| listed(ALLOWED).chain(listed(REFUSED)).all(|known| known != *call);
+        let unknown = whole(BUILDING.iter().copied().filter(is_unknown));
+        let (late, early) = refused.into_iter().partition(|(call, _)| BUILDING.contains(call));
+
         // Of two errors, the caller gets the one from the filter that was installed last.
-        let mut filters = Self::allowing(ALLOWED.iter().flat_map(|(_, calls)| calls.iter().copied()))?;
-        filters.0.push(compile(rules, SeccompAction::Errno(libc::EPERM as u32), SeccompAction::Allow)?);
-        Ok(filters)
+        let mut shared = Self::allowing(listed(ALLOWED).chain(BUILDING.iter().copied()))?;
+        shared.0.push(refuse(early, libc::EPERM)?);
+        Ok((shared, Self(vec![refuse(unknown, libc::ENOSYS)?, refuse(late, libc::EPERM)?])))
     }
 
     /// Also sets no-new-privileges.
@@ -43,6 +62,15 @@ impl Filters {
         let installed = self.0.iter().try_for_each(|program| seccompiler::apply_filter(program));
         installed.needing(Cause::Seccomp, "install a seccomp filter")
     }
+}
+
+/// Rules that match `calls`, whatever their arguments.
+fn whole(calls: impl IntoIterator<Item = c_long>) -> Rules {
+    calls.into_iter().map(|call| (call, Vec::new())).collect()
+}
+
+fn refuse(rules: Rules, error: i32) -> Result<BpfProgram> {
+    compile(rules, SeccompAction::Errno(error as u32), SeccompAction::Allow)
 }
 
 fn compile(rules: Rules, matched: SeccompAction, otherwise: SeccompAction) -> Result<BpfProgram> {

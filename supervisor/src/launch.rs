@@ -6,7 +6,7 @@ use maia_api::{Code, Error, Exec, Home, Input, Output};
 use maia_keeper::{Adopt, Confinement, to_error};
 use maia_plan::{GroupLimits, MountKind};
 use maia_sandbox::cgroups::Tree;
-use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, Workshop, wall};
+use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, wall};
 
 use crate::keepers::{Keepers, SessionId};
 use crate::policies::Policies;
@@ -36,7 +36,7 @@ impl Launches {
             wall::abi().map_err(to_error)?;
             let keeper_user = policies.users.draw_from(&authority)?;
             let spawner = Spawner {
-                workshop: Workshop::new(authority.clone()).map_err(to_error)?,
+                authority: authority.clone(),
                 confinement: Confinement::new(keeper_user).map_err(to_error)?,
                 keepers,
                 tree: tree.as_ref().ok(),

@@ -13,7 +13,7 @@ use maia_keeper::{Confinement, KeeperChannel};
 use maia_plan::GroupLimits;
 use maia_sandbox::cgroups::{Entrance, Tree};
 use maia_sandbox::process::{Fork, signal_queue, wait_for};
-use maia_sandbox::{Doing, Result, SetupChannel, Workshop};
+use maia_sandbox::{Authority, Doing, Result, SetupChannel, Workshop};
 use nix::sys::signal::Signal;
 use rustix::process::{Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::keepers::{Keepers, SessionId};
 
 /// Preparing the next sandbox would compete with a short command, so it waits for that to end, or this long.
-const RESTOCK_DELAY: Duration = Duration::from_millis(5);
+const RESTOCK_DELAY: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Grouping {
@@ -48,7 +48,7 @@ enum Child {
 }
 
 pub(crate) struct Spawner<'a> {
-    pub(crate) workshop: Workshop,
+    pub(crate) authority: Authority,
     pub(crate) confinement: Confinement,
     pub(crate) keepers: &'a Keepers,
     pub(crate) tree: Option<&'a Tree>,
@@ -70,6 +70,7 @@ impl Spawner<'_> {
     fn run(&self, mut channel: Channel<Result<()>, Request>) -> io::Result<()> {
         crate::start::close_output()?;
         let signals = signal_queue([Signal::SIGCHLD])?;
+        let workshop = Workshop::open(self.authority.clone());
         let mut children = HashMap::new();
         let (mut wanted, mut due) = (VecDeque::new(), None);
         let (mut running, mut stopper) = (Vec::new(), None::<OwnedFd>);
@@ -93,9 +94,13 @@ impl Spawner<'_> {
                         has_reaped |= self.clean_up_after(children.remove(&pid));
                     }
                     if due.take_if(|due| has_reaped || *due <= Instant::now()).is_some() {
-                        wanted
-                            .drain(..)
-                            .for_each(|(id, grouping)| self.supply(id, grouping, &channel, &mut children));
+                        for (id, grouping) in wanted.drain(..) {
+                            let prepared = workshop
+                                .as_ref()
+                                .map_err(Clone::clone)
+                                .and_then(|workshop| self.prepare(workshop, id, grouping, &mut children));
+                            self.deliver(id, prepared, &channel);
+                        }
                     }
                 }
             }
@@ -123,15 +128,14 @@ impl Spawner<'_> {
         matches!(child, Some(Child::Init(_)))
     }
 
-    fn supply(
+    fn deliver(
         &self,
         id: SessionId,
-        grouping: Grouping,
+        prepared: Result<(SetupChannel, KeeperChannel)>,
         channel: &Channel<Result<()>, Request>,
-        children: &mut HashMap<Pid, Child>,
     ) {
         // A supervisor that has gone is noticed by reading.
-        drop(match self.prepare(id, grouping, children) {
+        drop(match prepared {
             Ok((setup, keeper)) => channel.send(&Ok(()), &[setup.as_fd(), keeper.as_fd()]),
             Err(failure) => {
                 self.clean_up_after(Some(Child::Init(id)));
@@ -143,6 +147,7 @@ impl Spawner<'_> {
 
     fn prepare(
         &self,
+        workshop: &Workshop,
         id: SessionId,
         grouping: Grouping,
         children: &mut HashMap<Pid, Child>,
@@ -155,7 +160,7 @@ impl Spawner<'_> {
             Grouping::Unlimited => Entrance::default(),
         };
         // SAFETY: the spawner has one thread.
-        let sandbox = unsafe { self.workshop.prepare(entrance) }?;
+        let sandbox = unsafe { workshop.prepare(entrance) }?;
         children.insert(sandbox.init, Child::Init(id));
 
         let listener = self.keepers.listen(id).doing("make the keeper's socket")?;

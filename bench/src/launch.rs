@@ -1,0 +1,102 @@
+//! How long it takes to run `true`.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::Result;
+use crate::rig::Rig;
+use crate::timing::{APART, Samples, take_turns, time};
+
+const TRUE: &[&str] = &["exec", "--", "true"];
+
+/// Bubblewrap with a mount for each path in Maia's policy that `is_wanted`. It has no overlay, Landlock,
+/// seccomp or control group to set up.
+fn bubblewrap(rig: &Rig, workspace: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<Command> {
+    let mut command = rig.command("bwrap", workspace);
+    command.args(["--unshare-all", "--proc", "/proc", "--dev", "/dev"]);
+    let policy = rig.ask(workspace, &["policy", "show"])?;
+    for rule in policy["filesystem"].as_array().into_iter().flatten() {
+        let path = rule["path"].as_str().unwrap_or_default();
+        match (rule["access"].as_str(), fs::read_link(path)) {
+            _ if !is_wanted(Path::new(path)) => continue,
+            (_, Ok(target)) => command.arg("--symlink").arg(target).arg(path),
+            (Some("read" | "layered"), _) => command.args(["--ro-bind", path, path]),
+            (Some("write"), _) => command.args(["--bind", path, path]),
+            (Some("private"), _) => command.args(["--tmpfs", path]),
+            _ => continue,
+        };
+    }
+    command.arg("true");
+    Ok(command)
+}
+
+pub(crate) fn beside_bubblewrap(rig: &Rig) -> Result {
+    let workspace = rig.workspace("small")?;
+    let is_basic = |path: &Path| path == workspace || path.parent() == Some(Path::new("/"));
+    for (pace, gap) in [("20 ms apart", APART), ("back to back", Duration::ZERO)] {
+        let names = [
+            "`maia exec`",
+            "bubblewrap, the same mounts",
+            "bubblewrap, system and workspace only",
+            "no sandbox",
+        ];
+        let (same, basic) = (bubblewrap(rig, &workspace, |_| true)?, bubblewrap(rig, &workspace, is_basic)?);
+        let samples = take_turns(
+            [rig.maia(&workspace, TRUE), same, basic, rig.command("true", &workspace)],
+            (4, 75),
+            gap,
+        )?;
+        println!(
+            "| `true`, {pace} | Median, ms | 95th percentile, ms | Maia's median over this |\n|---|---|---|---|"
+        );
+        for (name, own) in names.iter().zip(&samples) {
+            let ratio = samples[0].median() / own.median();
+            println!("| {name} | {:.2} | {:.2} | {ratio:.2} |", own.median(), own.percentile(95));
+        }
+        println!();
+    }
+    Ok(())
+}
+
+pub(crate) fn cold(rig: &Rig) -> Result {
+    let (mut known, mut new) = (Samples::default(), Samples::default());
+    for round in 0..20 {
+        for (name, samples) in [("small".into(), &mut known), (format!("new-{round}"), &mut new)] {
+            let workspace = rig.workspace(&name)?;
+            rig.ask(&workspace, &["node", "stop"])?;
+            samples.0.push(time(&mut rig.maia(&workspace, TRUE))?);
+        }
+    }
+    println!("| First launch, no Node running | Median, ms | 95th percentile, ms |\n|---|---|---|");
+    for (name, samples) in [("a workspace used before", known), ("a new workspace", new)] {
+        println!("| {name} | {:.1} | {:.1} |", samples.median(), samples.percentile(95));
+    }
+    println!();
+    Ok(())
+}
+
+pub(crate) fn scale(rig: &Rig) -> Result {
+    const RULES: [usize; 4] = [4, 40, 400, 4000];
+    let (small, large) = (rig.workspace("small")?, rig.large_workspace()?);
+    println!("| Launch with | Median, ms | Added for each rule, µs |\n|---|---|---|");
+    let [empty, full] = take_turns([rig.maia(&small, TRUE), rig.maia(&large, TRUE)], (3, 40), APART)?;
+    println!("| an empty workspace | {:.2} | |\n| 20,000 files | {:.2} | |", empty.median(), full.median());
+    for count in RULES {
+        let paths =
+            |first: usize| (first..count).step_by(2).map(|it| format!("files/{}/{}", it % 200, it / 200));
+        let rules =
+            json!({ "filesystem": { "read": Vec::from_iter(paths(0)), "deny": Vec::from_iter(paths(1)) } });
+        let profile = large.with_file_name("rules.jsonc");
+        fs::write(&profile, rules.to_string())?;
+        let launch = rig.maia(&large, &["exec", "-x", &profile.to_string_lossy(), "--", "true"]);
+        let [samples] = take_turns([launch], (1, 21), APART * (1 + count as u32 / 400))?;
+        let each = (samples.median() - full.median()) * 1000.0 / count as f64;
+        println!("| {count} rules | {:.2} | {each:.0} |", samples.median());
+    }
+    println!();
+    Ok(())
+}
