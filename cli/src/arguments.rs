@@ -33,6 +33,20 @@ pub(crate) struct Arguments {
     pub(crate) command: Option<Command>,
 }
 
+impl Arguments {
+    pub(crate) fn read() -> Result<Self, clap::Error> {
+        let words: Vec<_> = std::env::args_os().collect();
+        match &words[..] {
+            // The usual launch has nothing to parse, and building the parser would add a twentieth to it.
+            [_, scope, dashes, command @ ..] if scope == "exec" && dashes == "--" && !command.is_empty() => {
+                let exec = Exec { explain: false, command: command.into(), policy: Policy::default() };
+                Ok(Self { json: false, no_input: false, command: Some(Command::Exec(exec)) })
+            }
+            _ => Self::try_parse_from(words),
+        }
+    }
+}
+
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run a command in the foreground, contained

@@ -143,7 +143,8 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
 
     let mut located = toolchains.variables;
     located.push(("GIT_CONFIG_SYSTEM", Path::new(base::OWN_FOLDER).join("gitconfig").into()));
-    let environment = environment::build(facts, located, &variables, &ceiling.profile.variables, diagnostics);
+    let environment =
+        environment::build(context, located, &variables, &ceiling.profile.variables, diagnostics);
     let no_limits = flags.no_limits.then(|| flag_origin("no-limits", ""));
     let sources = LimitSources {
         profile: &chain.trusted.limits,

@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use maia_plan::Origin;
 
 use crate::diagnostic::{Diagnostics, Problem, Subject};
-use crate::host::Facts;
 use crate::profile::VariableRule;
+use crate::resolve::Context;
 
 /// They describe the terminal, the locale and where toolchains are. None customarily holds a secret.
 #[rustfmt::skip]
@@ -31,7 +31,7 @@ fn is_passed_by_default(name: &OsStr) -> bool {
 
 /// `rules` are the user's, and the last one for a name wins. `located` say where the Session's tools are.
 pub(crate) fn build(
-    facts: &Facts,
+    Context { host, facts }: Context,
     located: Vec<(&'static str, OsString)>,
     rules: &[&VariableRule],
     ceiling: &[VariableRule],
@@ -48,9 +48,8 @@ pub(crate) fn build(
         .into_iter()
         .chain(located)
         .map(|(name, value)| (name.into(), (value, Origin::BuiltIn("set by Maia"))));
-    let passed = facts.environment.iter().filter(|(name, _)| is_passed_by_default(name));
-    let passed =
-        passed.map(|(name, value)| (name.clone(), (value.clone(), Origin::BuiltIn("passed by default"))));
+    let passed = PASSED.iter().filter_map(|name| Some((name.into(), host.variable(name.as_ref())?)));
+    let passed = passed.map(|(name, value)| (name, (value, Origin::BuiltIn("passed by default"))));
     let mut environment: Environment = own.chain(passed).collect();
 
     let bounds: BTreeMap<_, _> = ceiling.iter().map(|rule| (&rule.name, rule)).collect();
@@ -71,11 +70,11 @@ pub(crate) fn build(
         }
     }
     for rule in rules.iter().copied().chain(ceiling.iter().filter(|rule| rule.value.is_some())) {
-        match rule.value.as_ref().or(facts.environment.get(&rule.name)) {
+        match rule.value.clone().or_else(|| host.variable(&rule.name)) {
             Some(value) if value.as_bytes().contains(&0) => {
                 diagnostics.push(&rule.origin, Problem::new("this holds a NUL character", "remove it"));
             }
-            Some(value) => drop(environment.insert(rule.name.clone(), (value.clone(), rule.origin.clone()))),
+            Some(value) => drop(environment.insert(rule.name.clone(), (value, rule.origin.clone()))),
             None => {}
         }
     }

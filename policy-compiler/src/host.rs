@@ -1,14 +1,16 @@
 //! What the compiler is told about the host, and what it can ask.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use maia_plan::base;
 
-/// Questions about the file system. Every path asked about is absolute, with no link before its last part.
+/// Questions about the caller's environment and the file system. Every path asked about is absolute, with no
+/// link before its last part.
 pub trait Host {
+    fn variable(&self, name: &OsStr) -> Option<OsString>;
+
     /// What is at `path`, without following it.
     fn entry(&self, path: &Path) -> io::Result<Entry>;
 
@@ -59,14 +61,12 @@ impl Entry {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Facts {
     /// The caller's current folder, free of links.
     pub folder: PathBuf,
     /// The caller's home folder, as the caller spells it.
     pub home: PathBuf,
-    /// The caller's whole environment.
-    pub environment: BTreeMap<OsString, OsString>,
     pub workspace: Workspace,
     /// The Node's state folder, free of links.
     pub state: PathBuf,
@@ -78,13 +78,6 @@ pub struct Facts {
     pub landlock_abi: u32,
     /// Files written for the Session in place of the host's, such as git's settings less the credentials.
     pub stand_ins: Vec<(PathBuf, Vec<u8>)>,
-}
-
-impl Facts {
-    /// The caller's variable, unless it is empty.
-    pub fn variable(&self, name: &str) -> Option<&OsStr> {
-        self.environment.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
-    }
 }
 
 /// All paths are free of links.

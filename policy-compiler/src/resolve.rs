@@ -103,6 +103,11 @@ impl Context<'_> {
         })
     }
 
+    /// The caller's variable, unless it is empty.
+    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
+        self.host.variable(name.as_ref()).filter(|value| !value.is_empty())
+    }
+
     pub(crate) fn exists(&self, path: &Path) -> bool {
         self.host.entry(path).is_ok_and(|entry| entry != Entry::Missing)
     }

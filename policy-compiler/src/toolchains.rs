@@ -92,9 +92,9 @@ pub(crate) fn find(context: Context, home: &Path) -> Toolchains {
     for store in PROGRAM_STORES {
         search.grant(Path::new(store), Role::Public, TOOLCHAIN);
     }
-    let path = context.facts.variable("PATH").unwrap_or_default();
+    let path = context.variable("PATH").unwrap_or_default();
     for folder in
-        std::env::split_paths(path).filter(|folder| folder.is_absolute()).chain([ALTERNATIVES.into()])
+        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain([ALTERNATIVES.into()])
     {
         search.program_folder(&folder);
     }
@@ -110,8 +110,8 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn tool_home(&mut self, tool: &ToolHome) {
-        let set = tool.variable.and_then(|name| Some((name, self.context.facts.variable(name)?)));
-        self.found.variables.extend(set.map(|(name, value)| (name, value.to_owned())));
+        let set = tool.variable.and_then(|name| Some((name, self.context.variable(name)?)));
+        self.found.variables.extend(set.clone());
         let folder = set.map(|(_, value)| value.into()).or(tool.default.map(|folder| self.home.join(folder)));
         let Some((folder, resolved)) = folder.and_then(|it| self.look_up(&it).map(|found| (it, found)))
         else {

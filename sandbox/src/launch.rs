@@ -11,8 +11,9 @@ use crate::files::sources::Sources;
 use crate::messages::{Attachment, Setup, Start};
 use crate::{Authority, Command, Doing, InputView, Result};
 
-/// Init attaches one batch while the next is being opened. A mount has at most two descriptors.
-const BATCH: usize = MAX_DESCRIPTORS / 8;
+/// Init attaches one batch while the next is being opened, so the first are small. A mount has at most two
+/// descriptors.
+const LARGEST_BATCH: usize = MAX_DESCRIPTORS / 2;
 
 /// Leads to the init of a prepared sandbox. Closing it before the launch ends the sandbox.
 pub type SetupChannel = Channel<Setup, ()>;
@@ -59,7 +60,9 @@ impl Launcher {
         let Launch { plan, user, .. } = *launch;
         send(Setup::Begin { user, scratch_bytes: plan.limits.scratch_bytes }, &[])?;
         self.sources.forget_mount_table();
-        for mounts in plan.mounts.chunks(BATCH) {
+        let (mut rest, mut batch) = (&plan.mounts[..], 1);
+        while let Some(mounts) = rest.split_off(..batch.min(rest.len())).filter(|mounts| !mounts.is_empty()) {
+            batch = LARGEST_BATCH.min(2 * batch);
             let (mut attachments, mut descriptors) = (Vec::new(), Vec::new());
             for mount in mounts {
                 let content = self.sources.open(mount, launch, &mut descriptors)?;
@@ -67,7 +70,6 @@ impl Launcher {
             }
             send(Setup::Attach(attachments), &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
         }
-        let (environment, folder) = (plan.environment.clone(), plan.folder.as_path().into());
-        send(Setup::Start(Start { command, environment, folder, user }), streams)
+        send(Setup::Start(Start { command, folder: plan.folder.as_path().into(), user }), streams)
     }
 }

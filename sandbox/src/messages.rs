@@ -10,8 +10,10 @@ use crate::Failure;
 /// To init, in this order, before the command starts.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Setup {
-    /// The user namespace has its maps.
-    Mapped,
+    /// The user namespace has its maps. The size is the one that a plan is likely to ask for.
+    Mapped {
+        scratch_bytes: u64,
+    },
     Begin {
         user: Option<u32>,
         scratch_bytes: u64,
@@ -57,7 +59,7 @@ pub(crate) struct Seal {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
     pub(crate) command: Command,
-    pub(crate) environment: Vec<(Bytes, Bytes)>,
+
     pub(crate) folder: Bytes,
     pub(crate) user: Option<u32>,
 }
@@ -65,6 +67,7 @@ pub struct Start {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
     pub arguments: Vec<Bytes>,
+    pub environment: Vec<(Bytes, Bytes)>,
     pub inherited: Inherited,
     /// Descriptors 0, 1 and 2.
     pub streams: [Stream; 3],

@@ -48,7 +48,7 @@ impl Workshop {
     /// # Safety
     ///
     /// The process must have one thread.
-    pub unsafe fn prepare(&self, entrance: Entrance) -> Result<Prepared> {
+    pub unsafe fn prepare(&self, entrance: Entrance, scratch_bytes: u64) -> Result<Prepared> {
         let (setup, init_setup) = SetupChannel::pair().doing("make a socket")?;
         let (channel, init_channel) = InitChannel::pair().doing("make a socket")?;
         let keep = entrance.descriptors().chain([init_setup.as_raw_fd(), init_channel.as_raw_fd()]);
@@ -57,7 +57,7 @@ impl Workshop {
         let init = unsafe { fork.run(|| init::run(init_setup, init_channel, entrance, &self.filters)) };
         let init = init.needing(Cause::UserNamespaces, "make the sandbox's namespaces")?;
         self.authority.map_unchanged(init)?;
-        setup.send(&Setup::Mapped, &[]).doing("reach the sandbox's init")?;
+        setup.send(&Setup::Mapped { scratch_bytes }, &[]).doing("reach the sandbox's init")?;
         Ok(Prepared { init, setup, channel })
     }
 }

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use maia_api::{Code, Error, Exec, Home, Input, Output};
 use maia_keeper::{Adopt, Confinement, to_error};
-use maia_plan::{GroupLimits, MountKind};
+use maia_plan::{Limits, MountKind};
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, wall};
 
@@ -18,7 +18,7 @@ use crate::storage::WorkspaceStore;
 pub(crate) struct Launches {
     home: Home,
     tree: Result<Tree, Error>,
-    default_limits: GroupLimits,
+    default_limits: Limits,
     pub(crate) authority: Result<Authority, Error>,
     machinery: Result<(Launcher, Pool), Error>,
 }
@@ -74,22 +74,22 @@ impl Launches {
         check_request(&exec, passed.len())?;
         let Exec { caller, flags, arguments, inherited, input, outputs } = exec;
         let (launcher, pool) = self.machinery.as_mut().map_err(|error| error.clone())?;
-        let mut compiled = policies.compile_for_launch(caller, &flags)?;
+        let compiled = policies.compile_for_launch(&caller, &flags)?;
         let user = compiled.user;
         let limited = compiled.plan.limits.group.map(|limits| self.tree.as_ref().map(|tree| (tree, limits)));
         let limited = limited.transpose().map_err(Clone::clone)?;
 
-        let store = WorkspaceStore::new(&self.home, &compiled.workspace.root);
+        let store = WorkspaceStore::new(&self.home, &compiled.workspace);
         if compiled.plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
             store.make_home(user).map_err(Error::during("make the private home"))?;
         }
         policies.record(&compiled)?;
 
         let spare = pool.take(if limited.is_some() { Grouping::Limited } else { Grouping::Unlimited })?;
-        if let Some((tree, limits)) = limited.filter(|(_, limits)| *limits != self.default_limits) {
+        if let Some((tree, limits)) = limited.filter(|(_, limits)| Some(*limits) != self.default_limits.group)
+        {
             tree.limit(&spare.id.to_string(), &limits).map_err(to_error)?;
         }
-        compiled.plan.environment.push(("MAIA_SESSION".into(), spare.id.to_string().into()));
 
         let view = (input == Input::PipeOrFile)
             .then(|| launcher.view_input(passed.remove(1).as_fd(), user))
@@ -109,7 +109,9 @@ impl Launches {
             Output::Terminal => Stream::Terminal,
             Output::Pipe => Stream::Pipe,
         });
-        let command = Command { arguments, inherited, streams: [input, output, error] };
+        let mut environment = compiled.plan.environment.clone();
+        environment.push(("MAIA_SESSION".into(), spare.id.to_string().into()));
+        let command = Command { arguments, environment, inherited, streams: [input, output, error] };
         let launch = Launch {
             plan: &compiled.plan,
             user,

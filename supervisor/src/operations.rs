@@ -81,18 +81,18 @@ impl Supervisor {
             }
             Operation::NodeStatus => Some(Ok(Outcome::Status(self.status()))),
             Operation::NodeCheck => Some(Ok(Outcome::Checks(checks::run(&self.launches)))),
-            Operation::PolicyList { caller } => Some(self.policies.list(caller).map(Outcome::Profiles)),
+            Operation::PolicyList { caller } => Some(Ok(Outcome::Profiles(self.policies.list(&caller)))),
             Operation::PolicyShow { caller, flags } => {
-                Some(self.policies.show(caller, &flags).map(Outcome::Policy))
+                Some(self.policies.show(&caller, &flags).map(Outcome::Policy))
             }
             Operation::PolicyCheck { caller, profile } => {
-                Some(self.policies.check(caller, profile).map(Outcome::Policy))
+                Some(self.policies.check(&caller, profile).map(Outcome::Policy))
             }
             Operation::PolicyInit { caller, name } => {
-                Some(self.policies.init(caller, name).map(Outcome::Created))
+                Some(self.policies.init(&caller, name.as_deref()).map(Outcome::Created))
             }
             Operation::PolicyExplain { caller, flags, operation, path } => Some(
-                self.policies.explain(caller, &flags, operation, path.as_ref()).map(Outcome::Explanation),
+                self.policies.explain(&caller, &flags, operation, path.as_ref()).map(Outcome::Explanation),
             ),
         };
         self.channel.send(&reply, &[]).is_ok() && stopper.is_none()

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use maia_api::{Caller, Code, Error, Home};
-use maia_plan::{Bytes, GroupLimits, MountKind, Plan};
+use maia_plan::{Bytes, Limits, MountKind, Plan};
 use maia_policy_compiler::{
     self as compiler, Explanation, Facts, Flags, ListedProfile, Operation, Report, Workspace,
 };
@@ -14,6 +15,7 @@ use maia_sandbox::{cgroups, wall};
 
 use crate::host::files::{Files, Listings};
 use crate::host::ledger::{Fact, Ledger};
+use crate::host::memo::{Memo, Witness};
 use crate::host::users::Users;
 use crate::host::{stand_ins, workspace};
 
@@ -24,14 +26,15 @@ pub(crate) struct Policies {
     home: Home,
     ledger: Ledger,
     listings: Listings,
+    memo: Memo,
     pub(crate) users: Users,
     memory_bytes: u64,
     landlock_abi: u32,
 }
 
 pub(crate) struct Compiled {
-    pub(crate) plan: Plan,
-    pub(crate) workspace: Workspace,
+    pub(crate) plan: Rc<Plan>,
+    pub(crate) workspace: PathBuf,
     /// The unused id to run as, under root.
     pub(crate) user: Option<u32>,
 }
@@ -43,30 +46,29 @@ impl Policies {
             home: home.clone(),
             ledger: Ledger::read(home)?,
             listings: Listings::default(),
+            memo: Memo::default(),
             users: Users::new(home),
             memory_bytes: cgroups::memory_bytes(),
             landlock_abi: wall::abi().unwrap_or_default(),
         };
         let caller = Caller { folder: "/".into(), identity: (0, 0), environment: Vec::new() };
-        compiler::check_settings(&policies.files(), &policies.facts_anywhere(caller))?;
+        compiler::check_settings(&policies.files(&caller), &policies.facts_about(&caller))?;
         Ok(policies)
     }
 
-    pub(crate) fn default_limits(&self) -> GroupLimits {
-        compiler::default_limits(self.memory_bytes).group.expect("the defaults need a control group")
+    pub(crate) fn default_limits(&self) -> Limits {
+        compiler::default_limits(self.memory_bytes)
     }
 
-    fn files(&self) -> Files<'_> {
-        Files::new(&self.ledger, &self.listings)
+    fn files<'a>(&'a self, caller: &'a Caller) -> Files<'a> {
+        Files { caller, ledger: &self.ledger, listings: &self.listings }
     }
 
     /// With no workspace yet.
-    fn facts_about(&self, caller: Caller) -> Facts {
-        let environment = caller.environment.into_iter().map(|(name, value)| (name.0, value.0));
-        let mut facts = Facts {
-            folder: caller.folder.0.into(),
-            home: self.users.owner_home().into(),
-            environment: environment.collect(),
+    fn facts_about(&self, caller: &Caller) -> Facts {
+        Facts {
+            folder: caller.folder.0.clone().into(),
+            home: caller.path("HOME").unwrap_or(self.users.owner_home()).into(),
             workspace: Workspace { root: NO_WORKSPACE.into(), ..Workspace::default() },
             state: self.home.path().into(),
             identity: self.users.identity(),
@@ -74,99 +76,103 @@ impl Policies {
             memory_bytes: self.memory_bytes,
             landlock_abi: self.landlock_abi,
             stand_ins: Vec::new(),
-        };
-        facts.home = facts.variable("HOME").map_or(facts.home.clone(), PathBuf::from);
-        facts
+        }
     }
 
     fn find_workspace(&self, facts: &Facts) -> Result<Workspace, Error> {
         workspace::find(&facts.folder, [&facts.home, self.users.owner_home()], &facts.state, &self.ledger)
     }
 
-    fn facts_anywhere(&self, caller: Caller) -> Facts {
+    fn facts_anywhere(&self, caller: &Caller) -> Facts {
         let facts = self.facts_about(caller);
-        Facts { workspace: self.find_workspace(&facts).unwrap_or(facts.workspace.clone()), ..facts }
+        match self.find_workspace(&facts) {
+            Ok(workspace) => Facts { workspace, ..facts },
+            Err(_) => Facts { folder: NO_WORKSPACE.into(), ..facts },
+        }
     }
 
-    fn facts_in_workspace(&mut self, caller: Caller) -> Result<(Facts, Option<u32>), Error> {
-        check_folder(&caller)?;
+    fn facts_in_workspace(&mut self, caller: &Caller) -> Result<(Facts, Option<u32>), Error> {
+        check_folder(caller)?;
         let mut facts = self.facts_about(caller);
         facts.workspace = self.find_workspace(&facts)?;
         let user = self.users.for_workspace(&facts.workspace.root)?;
-        facts.stand_ins = stand_ins::gather(&facts, self.users.ids(user));
+        facts.stand_ins = stand_ins::gather(caller, &facts, self.users.ids(user));
         Ok((facts, user))
     }
 
-    pub(crate) fn compile_for_launch(&mut self, caller: Caller, flags: &Flags) -> Result<Compiled, Error> {
+    pub(crate) fn compile_for_launch(&mut self, caller: &Caller, flags: &Flags) -> Result<Compiled, Error> {
         let (facts, user) = self.facts_in_workspace(caller)?;
-        let plan = compiler::compile(&self.files(), &facts, flags)?.plan;
-        Ok(Compiled { plan, workspace: facts.workspace, user })
+        let files = Files { caller, ledger: &self.ledger, listings: &self.listings };
+        Ok(Compiled { plan: self.memo.plan(&files, &facts, flags)?, workspace: facts.workspace.root, user })
     }
 
     /// Notes what the Session can change, before it can.
     pub(crate) fn record(&mut self, compiled: &Compiled) -> Result<(), Error> {
-        let root = &*compiled.workspace.root;
-        let work_tree = workspace::has_git(root).then_some((Fact::WorkTree, root));
+        let work_tree =
+            workspace::has_git(&compiled.workspace).then_some((Fact::WorkTree, &*compiled.workspace));
         let writable =
             compiled.plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
         self.ledger.add(work_tree.into_iter().chain(writable.map(|mount| (Fact::Writable, &*mount.path))))
     }
 
-    pub(crate) fn list(&self, caller: Caller) -> Result<Vec<ListedProfile>, Error> {
-        Ok(compiler::list_profiles(&self.files(), &self.facts_anywhere(caller)))
+    pub(crate) fn list(&self, caller: &Caller) -> Vec<ListedProfile> {
+        compiler::list_profiles(&self.files(caller), &self.facts_anywhere(caller))
     }
 
-    pub(crate) fn show(&mut self, caller: Caller, flags: &Flags) -> Result<Report, Error> {
+    pub(crate) fn show(&mut self, caller: &Caller, flags: &Flags) -> Result<Report, Error> {
         let (facts, _) = self.facts_in_workspace(caller)?;
-        Ok(compiler::compile(&self.files(), &facts, flags)?.report())
+        Ok(compiler::compile(&Witness::new(&self.files(caller)), &facts, flags)?.report())
     }
 
-    pub(crate) fn check(&self, caller: Caller, profile: Bytes) -> Result<Report, Error> {
-        let mut facts = self.facts_anywhere(caller);
-        let file = facts.folder.join(&profile.0);
-        let flags = Flags {
-            execution_profile: Some(if file.is_file() { file.into() } else { profile }),
-            ..Flags::default()
-        };
-        if !facts.folder.starts_with(&facts.workspace.root) {
-            facts.folder = facts.workspace.root.clone();
-        }
-        Ok(compiler::compile(&self.files(), &facts, &flags)?.report())
+    pub(crate) fn check(&self, caller: &Caller, profile: Bytes) -> Result<Report, Error> {
+        let file = Path::new(&caller.folder.0).join(&profile.0);
+        let is_file = file.is_file() || profile.as_encoded_bytes().contains(&b'/');
+        let profile = if is_file && !Path::new(&profile.0).starts_with("~") { file.into() } else { profile };
+        let flags = Flags { execution_profile: Some(profile), ..Flags::default() };
+        Ok(compiler::compile(&Witness::new(&self.files(caller)), &self.facts_anywhere(caller), &flags)?
+            .report())
     }
 
     pub(crate) fn explain(
         &mut self,
-        caller: Caller,
+        caller: &Caller,
         flags: &Flags,
         operation: Operation,
         path: &Path,
     ) -> Result<Explanation, Error> {
         let (facts, _) = self.facts_in_workspace(caller)?;
-        let files = self.files();
-        Ok(compiler::compile(&files, &facts, flags)?.explain(&files, &facts, operation, path)?)
+        let files = self.files(caller);
+        let host = Witness::new(&files);
+        Ok(compiler::compile(&host, &facts, flags)?.explain(&host, &facts, operation, path)?)
     }
 
     /// Writes a profile to start from, and returns its path.
-    pub(crate) fn init(&self, caller: Caller, name: Option<String>) -> Result<String, Error> {
+    pub(crate) fn init(&self, caller: &Caller, name: Option<&str>) -> Result<String, Error> {
         let mut facts = self.facts_about(caller);
         if name.is_none() {
             facts.workspace = self.find_workspace(&facts)?;
         }
-        let (path, text) = compiler::starter_profile(&self.files(), &facts, name.as_deref())?;
-        let write = || {
-            fs::create_dir_all(path.parent().expect("a profile lies in a folder"))?;
-            File::create_new(&path)?.write_all(text.as_bytes())
-        };
-        match write() {
+        let (path, text) = compiler::starter_profile(&self.files(caller), &facts, name)?;
+        let shown = path.display().to_string();
+        match write_new(&path, text) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::new(
                 Code::InvalidInput,
-                format!("{} already exists", path.display()),
+                format!("{shown} already exists"),
                 "edit it, or choose another name",
             )),
-            written => written.map_err(Error::during(format_args!("write {}", path.display()))),
-        }?;
-        Ok(path.display().to_string())
+            written => written.map_err(Error::during(format!("write {shown}"))).map(|()| shown),
+        }
     }
+}
+
+/// With the usual modes, not the Node's: a Session and the repository's other users must be able to read it.
+fn write_new(path: &Path, text: &str) -> std::io::Result<()> {
+    let own = rustix::process::umask(0o022.into());
+    let folder = path.parent().expect("a profile lies in a folder");
+    let written =
+        fs::create_dir_all(folder).and_then(|()| File::create_new(path)?.write_all(text.as_bytes()));
+    rustix::process::umask(own);
+    written
 }
 
 fn check_folder(caller: &Caller) -> Result<(), Error> {

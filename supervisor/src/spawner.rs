@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use maia_channel::{Channel, Ready};
 use maia_keeper::{Confinement, KeeperChannel};
-use maia_plan::GroupLimits;
+use maia_plan::Limits;
 use maia_sandbox::cgroups::{Entrance, Tree};
 use maia_sandbox::process::{Fork, signal_queue, wait_for};
 use maia_sandbox::{Authority, Doing, Result, SetupChannel, Workshop};
@@ -52,7 +52,7 @@ pub(crate) struct Spawner<'a> {
     pub(crate) confinement: Confinement,
     pub(crate) keepers: &'a Keepers,
     pub(crate) tree: Option<&'a Tree>,
-    pub(crate) default_limits: GroupLimits,
+    pub(crate) default_limits: Limits,
 }
 
 impl Spawner<'_> {
@@ -152,15 +152,13 @@ impl Spawner<'_> {
         grouping: Grouping,
         children: &mut HashMap<Pid, Child>,
     ) -> Result<(SetupChannel, KeeperChannel)> {
-        let entrance = match grouping {
-            Grouping::Limited => self
-                .tree
-                .expect("limits are refused without a tree")
-                .create(&id.to_string(), &self.default_limits)?,
-            Grouping::Unlimited => Entrance::default(),
+        let entrance = match (grouping, self.tree.zip(self.default_limits.group)) {
+            (Grouping::Unlimited, _) => Entrance::default(),
+            (Grouping::Limited, Some((tree, limits))) => tree.create(&id.to_string(), &limits)?,
+            (Grouping::Limited, None) => unreachable!("limits are refused without a tree"),
         };
         // SAFETY: the spawner has one thread.
-        let sandbox = unsafe { workshop.prepare(entrance) }?;
+        let sandbox = unsafe { workshop.prepare(entrance, self.default_limits.scratch_bytes) }?;
         children.insert(sandbox.init, Child::Init(id));
 
         let listener = self.keepers.listen(id).doing("make the keeper's socket")?;

@@ -172,8 +172,13 @@ impl Attendant {
     }
 
     fn finish(mut self, end: Result<ExecEnd, Error>) -> Result<ExecEnd, Error> {
-        // If the Session has not ended, this ends it, and so closes its pipes.
-        drop(self.channel);
+        // Closing it ends a Session that has not ended, and so closes its pipes. Otherwise it starts the
+        // sandbox's teardown, which can wait until this process has gone.
+        if end.is_ok() {
+            std::mem::forget(self.channel)
+        } else {
+            drop(self.channel)
+        }
         self.view.iter().for_each(input::follow_view);
         self.streams.input.iter_mut().for_each(|input| input.settle());
         let is_typed = self.terminal.take().is_some_and(|mut terminal| {

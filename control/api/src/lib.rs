@@ -8,6 +8,9 @@ mod error;
 mod exec;
 mod home;
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use maia_plan::Bytes;
 use maia_policy_compiler as policy;
 use serde::{Deserialize, Serialize};
@@ -63,6 +66,17 @@ pub struct Caller {
     /// The folder's device and inode, to catch a Node that sees another one at that path.
     pub identity: (u64, u64),
     pub environment: Vec<(Bytes, Bytes)>,
+}
+
+impl Caller {
+    pub fn variable(&self, name: &OsStr) -> Option<&OsStr> {
+        self.environment.iter().find(|(known, _)| known.0 == name).map(|(_, value)| &**value)
+    }
+
+    /// The path in a variable, unless it is empty.
+    pub fn path(&self, name: &str) -> Option<&Path> {
+        self.variable(name.as_ref()).filter(|value| !value.is_empty()).map(Path::new)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

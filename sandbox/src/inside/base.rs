@@ -32,19 +32,26 @@ const KEY_LIST: &str = "/proc/keys";
 pub(super) struct Base {
     pub(super) root: OwnedFd,
     /// The file system behind every scratch folder. Its own top is covered.
-    pub(super) scratch: OwnedFd,
+    scratch: OwnedFd,
+    scratch_bytes: u64,
     pub(super) parts: Parts,
     pub(super) wall: Wall,
 }
 
 impl Base {
     /// Afterwards this process sees nothing else.
-    pub(super) fn build(entrance: &Entrance) -> Result<Self> {
+    pub(super) fn build(entrance: &Entrance, scratch_bytes: u64) -> Result<Self> {
         let root = mount::new_root().needing(Cause::UserNamespaces, "mount the sandbox's root")?;
         let parts = points::make(&root, "/proc", Shape::Folder).map_err(Into::into).and_then(Parts::new);
-        let scratch = mount::create("tmpfs", &[], mount::WRITABLE).doing("make scratch space")?;
-        let mut base =
-            Self { root, scratch, parts: parts.doing("fill the sandbox's root")?, wall: Wall::new()? };
+        let scratch = mount::create("tmpfs", &[("size", &scratch_bytes.to_string())], mount::WRITABLE)
+            .doing("make scratch space")?;
+        let mut base = Self {
+            root,
+            scratch,
+            scratch_bytes,
+            parts: parts.doing("fill the sandbox's root")?,
+            wall: Wall::new()?,
+        };
 
         for folder in SYSTEM_FOLDERS {
             let shown = base.show_system_folder(folder).doing(format_args!("show {folder}"))?;
@@ -122,6 +129,14 @@ impl Base {
             self.put(self.new_scratch_folder(&path.replace('/', "-"), Mode::from(0o1777))?, path)
         };
         SCRATCH_FOLDERS.iter().map(add).collect()
+    }
+
+    pub(super) fn resize_scratch(&self, bytes: u64) -> io::Result<()> {
+        if bytes == self.scratch_bytes {
+            Ok(())
+        } else {
+            mount::reconfigure(&self.scratch, &[("size", &bytes.to_string())])
+        }
     }
 
     /// A detached mount of a new folder in the scratch file system.

@@ -58,7 +58,7 @@ fn start(
     wall: SharedWall,
     slave: &OwnedFd,
 ) -> Result<std::convert::Infallible> {
-    let Start { command, environment, folder, user } = channel.expect().doing("receive the command")?;
+    let Start { command, folder, user } = channel.expect().doing("receive the command")?;
     let mut connect = || {
         let targets = [rustix::stdio::dup2_stdin, rustix::stdio::dup2_stdout, rustix::stdio::dup2_stderr];
         for (stream, become_target) in command.streams.iter().zip(targets) {
@@ -84,9 +84,9 @@ fn start(
     let error = std::process::Command::new(&program.0)
         .args(arguments.iter().map(|argument| &argument.0))
         .env_clear()
-        .envs(environment.iter().map(|(name, value)| (&name.0, &value.0)))
+        .envs(command.environment.iter().map(|(name, value)| (&name.0, &value.0)))
         .exec();
-    let path = environment.iter().find(|(name, _)| name.0 == "PATH").map(|(_, path)| &**path);
+    let path = command.environment.iter().find(|(name, _)| name.0 == "PATH").map(|(_, path)| &**path);
     Err(cannot_run(Path::new(&program.0), path.unwrap_or_default(), &error))
 }
 

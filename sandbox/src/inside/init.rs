@@ -15,7 +15,7 @@ use super::base::Base;
 use super::command::{self, CommandChannel};
 use super::{network, terminal};
 use crate::cgroups::Entrance;
-use crate::files::mount;
+
 use crate::messages::{Setup, Start};
 use crate::process::{signal_queue, wait_for};
 use crate::seccomp::Filters;
@@ -31,8 +31,8 @@ pub(crate) fn run(
     entrance: Entrance,
     filters: &Filters,
 ) {
-    let Ok(Some(Setup::Mapped)) = setup.receive() else { return };
-    let mut init = match Init::prepare(entrance, filters) {
+    let Ok(Some(Setup::Mapped { scratch_bytes })) = setup.receive() else { return };
+    let mut init = match Init::prepare(entrance, filters, scratch_bytes) {
         Ok(init) => init,
         Err(failure) => return drop(channel.send(&Report::Failed(failure), &[])),
     };
@@ -46,6 +46,8 @@ pub(crate) fn run(
         Err(failure) => Report::Failed(failure),
     };
     drop(channel.send(&report, &[]));
+    // Tearing down now would compete with the news on its way to the caller.
+    while let Ok(Some(_)) = channel.receive() {}
 }
 
 struct Init {
@@ -60,11 +62,11 @@ struct Init {
 }
 
 impl Init {
-    fn prepare(entrance: Entrance, filters: &Filters) -> Result<Self> {
+    fn prepare(entrance: Entrance, filters: &Filters, scratch_bytes: u64) -> Result<Self> {
         privileges::forbid_tracing().doing("protect init")?;
         rustix::process::umask(rustix::fs::Mode::empty());
         let signals = signal_queue([SIGCHLD, SIGIO]).doing("watch for signals")?;
-        let base = Base::build(&entrance)?;
+        let base = Base::build(&entrance, scratch_bytes)?;
         std::fs::write("/proc/sys/user/max_user_namespaces", "0").doing("forbid nested user namespaces")?;
         let (master, slave) = terminal::lead_session().doing("open a terminal")?;
         let (command, command_channel) = command::fork(entrance, filters, base.wall.share()?, &slave)?;
@@ -77,10 +79,9 @@ impl Init {
     fn furnish(&mut self, setup: &mut SetupChannel) -> Result<Start> {
         loop {
             match setup.expect().doing("receive the plan")? {
-                Setup::Mapped => unreachable!("it is sent once"),
+                Setup::Mapped { .. } => unreachable!("it is sent once"),
                 Setup::Begin { user, scratch_bytes } => {
-                    let size = scratch_bytes.to_string();
-                    mount::reconfigure(&self.files.base.scratch, &[("size", &size)]).doing("size /tmp")?;
+                    self.files.base.resize_scratch(scratch_bytes).doing("size /tmp")?;
                     // From here on, what init makes belongs to the command's user.
                     user.map_or(Ok(()), privileges::become_user)
                         .and_then(|()| privileges::forbid_tracing())

@@ -15,6 +15,9 @@ use crate::visit::{Door, Request};
 /// From SIGTERM to SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
 
+/// For the caller to exit, before the sandbox's teardown competes with it for a processor.
+const HEAD_START: Duration = Duration::from_millis(2);
+
 type CallerChannel = Channel<Reply, ExecInput, JsonLines>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +74,7 @@ impl Session {
         // First, so that a caller who has heard of the end does not find the Session still counted.
         drop(door);
         drop(self.caller.send(&end.map(|end| Outcome::Exec(ExecEvent::Ended(end))), &[]));
+        drop(wait_for([self.caller.as_fd()], Some(Instant::now() + HEAD_START)));
     }
 
     /// The Session's end, if it has come.

@@ -1,14 +1,15 @@
-//! Answers the policy compiler's questions about the file system.
+//! Answers the policy compiler's questions.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
+use maia_api::Caller;
 use maia_policy_compiler::{Entry, Host};
 use rustix::fs::Access;
 
@@ -25,17 +26,10 @@ type Stamp = (u64, u64, Duration);
 #[derive(Default)]
 pub(crate) struct Listings(RefCell<HashMap<PathBuf, (Stamp, Vec<PathBuf>)>>);
 
-/// The file system as one request sees it: each path is looked at once.
 pub(crate) struct Files<'a> {
-    ledger: &'a Ledger,
-    listings: &'a Listings,
-    entries: RefCell<HashMap<OsString, Entry>>,
-}
-
-impl<'a> Files<'a> {
-    pub(crate) fn new(ledger: &'a Ledger, listings: &'a Listings) -> Self {
-        Self { ledger, listings, entries: RefCell::new(HashMap::with_capacity(256)) }
-    }
+    pub(crate) caller: &'a Caller,
+    pub(crate) ledger: &'a Ledger,
+    pub(crate) listings: &'a Listings,
 }
 
 /// At most `limit` bytes of a regular file. A FIFO in its place does not hang the Node.
@@ -67,11 +61,12 @@ fn look_at(path: &Path) -> io::Result<Entry> {
 }
 
 impl Host for Files<'_> {
+    fn variable(&self, name: &OsStr) -> Option<OsString> {
+        self.caller.variable(name).map(Into::into)
+    }
+
     fn entry(&self, path: &Path) -> io::Result<Entry> {
-        if let Some(known) = self.entries.borrow().get(path.as_os_str()) {
-            return Ok(known.clone());
-        }
-        look_at(path).inspect(|entry| drop(self.entries.borrow_mut().insert(path.into(), entry.clone())))
+        look_at(path)
     }
 
     fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {

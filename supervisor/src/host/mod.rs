@@ -2,6 +2,7 @@
 
 pub(crate) mod files;
 pub(crate) mod ledger;
+pub(crate) mod memo;
 pub(crate) mod stand_ins;
 pub(crate) mod users;
 pub(crate) mod workspace;

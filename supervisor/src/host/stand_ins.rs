@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use gix_config::file::{Metadata, includes, init};
+use maia_api::Caller;
 use maia_plan::base::OWN_FOLDER;
 use maia_policy_compiler::Facts;
 
@@ -22,13 +23,13 @@ const GIT_KEYS: &[&str] = &[
 const CARGO_SOURCE_KEYS: &[&str] = &["directory", "index", "local-registry", "registry", "replace-with"];
 
 /// `ids` are the Session's uid and gid.
-pub(crate) fn gather(facts: &Facts, ids: (u32, u32)) -> Vec<(PathBuf, Vec<u8>)> {
+pub(crate) fn gather(caller: &Caller, facts: &Facts, ids: (u32, u32)) -> Vec<(PathBuf, Vec<u8>)> {
     let ((user, group), name) = (ids, &facts.user_name);
     let home = facts.home.to_string_lossy().replace([':', '\n'], "?");
     let files = [
-        (Path::new(OWN_FOLDER).join("gitconfig"), Some(git(facts))),
+        (Path::new(OWN_FOLDER).join("gitconfig"), Some(git(caller, facts))),
         // Cargo reads the settings in every folder above the current one, and this leaves CARGO_HOME writable.
-        ("/.cargo/config.toml".into(), cargo(facts)),
+        ("/.cargo/config.toml".into(), cargo(caller, facts)),
         (facts.home.join(".npmrc"), npm(facts)),
         (
             "/etc/passwd".into(),
@@ -47,9 +48,9 @@ fn with_account(file: &str, id: u32, line: String) -> Option<Vec<u8>> {
     (!is_named).then(|| [text.trim_ascii_end(), b"\n", line.as_bytes(), b"\n"].concat())
 }
 
-fn git(facts: &Facts) -> Vec<u8> {
-    let settings = facts.variable("XDG_CONFIG_HOME").map_or(facts.home.join(".config"), PathBuf::from);
-    let own = match facts.variable("GIT_CONFIG_GLOBAL") {
+fn git(caller: &Caller, facts: &Facts) -> Vec<u8> {
+    let settings = caller.path("XDG_CONFIG_HOME").map_or(facts.home.join(".config"), PathBuf::from);
+    let own = match caller.path("GIT_CONFIG_GLOBAL") {
         Some(file) => vec![file.into()],
         None => vec![settings.join("git/config"), facts.home.join(".gitconfig")],
     };
@@ -82,8 +83,8 @@ fn git(facts: &Facts) -> Vec<u8> {
     kept.to_bstring().into()
 }
 
-fn cargo(facts: &Facts) -> Option<Vec<u8>> {
-    let folder = facts.variable("CARGO_HOME").map_or(facts.home.join(".cargo"), PathBuf::from);
+fn cargo(caller: &Caller, facts: &Facts) -> Option<Vec<u8>> {
+    let folder = caller.path("CARGO_HOME").map_or(facts.home.join(".cargo"), PathBuf::from);
     let text =
         ["config.toml", "config"].iter().find_map(|name| read_regular(&folder.join(name), MAX_BYTES).ok())?;
     let mut settings: toml::Table = toml::from_slice(&text).ok()?;
