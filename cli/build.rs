@@ -25,7 +25,7 @@ fn main() {
         fs::write(folder.join(library), format!("/* A linker script. */ {script}\n"))
             .expect("OUT_DIR is writable");
     }
-    for argument in ["-static-pie", &format!("-L{}", folder.display())] {
+    for argument in ["-static-pie", "-Wl,-z,pack-relative-relocs", &format!("-L{}", folder.display())] {
         println!("cargo::rustc-link-arg-bin=maia={argument}");
     }
 }

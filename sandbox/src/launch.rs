@@ -18,10 +18,32 @@ const LARGEST_BATCH: usize = MAX_DESCRIPTORS / 2;
 /// Leads to the init of a prepared sandbox. Closing it before the launch ends the sandbox.
 pub type SetupChannel = Channel<Setup, ()>;
 
+/// A prepared sandbox that has been told whom to run as.
+pub struct Claimed {
+    setup: SetupChannel,
+    user: Option<u32>,
+}
+
+impl Claimed {
+    /// `user` is the unused id to run as, under root.
+    pub fn new(setup: SetupChannel, user: Option<u32>) -> Result<Self> {
+        let claimed = Self { setup, user };
+        user.map_or(Ok(()), |user| claimed.send(Setup::User(user), &[])).map(|()| claimed)
+    }
+
+    /// What goes wrong inside the sandbox is not an error here: init reports it.
+    fn send(&self, message: Setup, descriptors: &[BorrowedFd]) -> Result<()> {
+        match self.setup.send(&message, descriptors) {
+            Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+                Ok(())
+            }
+            sent => sent.doing("send the plan to the sandbox"),
+        }
+    }
+}
+
 pub struct Launch<'a> {
     pub plan: &'a Plan,
-    /// The unused id to run as, under root.
-    pub user: Option<u32>,
     /// The host folder behind [`maia_plan::MountKind::Kept`].
     pub kept: &'a Path,
     /// Where the changes to a [`maia_plan::MountKind::Layered`] folder are stored.
@@ -42,34 +64,28 @@ impl Launcher {
         InputView::open(&mut self.sources, input, user)
     }
 
-    /// `streams` has a descriptor for each of the command's pipes and files. What goes wrong inside the
-    /// sandbox is not an error here: init reports it.
+    /// `streams` has a descriptor for each of the command's pipes and files.
     pub fn launch(
         &mut self,
-        setup: SetupChannel,
+        sandbox: Claimed,
         launch: &Launch,
         command: Command,
         streams: &[BorrowedFd],
     ) -> Result<()> {
-        let send = |message, descriptors: &[BorrowedFd]| match setup.send(&message, descriptors) {
-            Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
-                Ok(())
-            }
-            sent => sent.doing("send the plan to the sandbox"),
-        };
-        let Launch { plan, user, .. } = *launch;
-        send(Setup::Begin { user, scratch_bytes: plan.limits.scratch_bytes }, &[])?;
+        let (plan, user) = (launch.plan, sandbox.user);
         self.sources.forget_mount_table();
         let (mut rest, mut batch) = (&plan.mounts[..], 1);
         while let Some(mounts) = rest.split_off(..batch.min(rest.len())).filter(|mounts| !mounts.is_empty()) {
             batch = LARGEST_BATCH.min(2 * batch);
             let (mut attachments, mut descriptors) = (Vec::new(), Vec::new());
             for mount in mounts {
-                let content = self.sources.open(mount, launch, &mut descriptors)?;
+                let content = self.sources.open(mount, launch, user, &mut descriptors)?;
                 attachments.push(Attachment { path: mount.path.clone(), site: mount.site, content });
             }
-            send(Setup::Attach(attachments), &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+            sandbox
+                .send(Setup::Attach(attachments), &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
         }
-        send(Setup::Start(Start { command, folder: plan.folder.as_path().into(), user }), streams)
+        let (folder, scratch_bytes) = (plan.folder.as_path().into(), plan.limits.scratch_bytes);
+        sandbox.send(Setup::Start(Start { command, folder, user, scratch_bytes }), streams)
     }
 }

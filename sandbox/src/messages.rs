@@ -14,10 +14,7 @@ pub enum Setup {
     Mapped {
         scratch_bytes: u64,
     },
-    Begin {
-        user: Option<u32>,
-        scratch_bytes: u64,
-    },
+    User(u32),
     /// Comes with each attachment's descriptors.
     Attach(Vec<Attachment>),
     /// Comes with a descriptor for each stream that has one.
@@ -62,6 +59,7 @@ pub struct Start {
 
     pub(crate) folder: Bytes,
     pub(crate) user: Option<u32>,
+    pub(crate) scratch_bytes: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

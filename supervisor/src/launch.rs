@@ -6,10 +6,10 @@ use maia_api::{Code, Error, Exec, Home, Input, Output};
 use maia_keeper::{Adopt, Confinement, to_error};
 use maia_plan::{Limits, MountKind};
 use maia_sandbox::cgroups::Tree;
-use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, wall};
+use maia_sandbox::{Authority, Claimed, Command, Launch, Launcher, Stream, wall};
 
 use crate::keepers::{Keepers, SessionId};
-use crate::policies::Policies;
+use crate::policies::{Policies, Situation};
 use crate::pool::Pool;
 use crate::spawner::{Grouping, Spawner};
 use crate::storage::WorkspaceStore;
@@ -74,21 +74,22 @@ impl Launches {
         check_request(&exec, passed.len())?;
         let Exec { caller, flags, arguments, inherited, input, outputs } = exec;
         let (launcher, pool) = self.machinery.as_mut().map_err(|error| error.clone())?;
-        let compiled = policies.compile_for_launch(&caller, &flags)?;
-        let user = compiled.user;
-        let limited = compiled.plan.limits.group.map(|limits| self.tree.as_ref().map(|tree| (tree, limits)));
-        let limited = limited.transpose().map_err(Clone::clone)?;
+        let Situation { facts, user } = policies.situate(&caller)?;
+        // Init takes on its user while the policy is being compiled.
+        let is_limited = !flags.no_limits && self.tree.is_ok();
+        let spare = pool.take(if is_limited { Grouping::Limited } else { Grouping::Unlimited })?;
+        let sandbox = Claimed::new(spare.setup, user).map_err(to_error)?;
 
-        let store = WorkspaceStore::new(&self.home, &compiled.workspace);
-        if compiled.plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
-            store.make_home(user).map_err(Error::during("make the private home"))?;
+        let plan = policies.plan_launch(&caller, &facts, &flags)?;
+        if let Some(limits) = plan.limits.group {
+            let tree = self.tree.as_ref().map_err(Clone::clone)?;
+            if plan.limits.group != self.default_limits.group {
+                tree.limit(&spare.id.to_string(), &limits).map_err(to_error)?;
+            }
         }
-        policies.record(&compiled)?;
-
-        let spare = pool.take(if limited.is_some() { Grouping::Limited } else { Grouping::Unlimited })?;
-        if let Some((tree, limits)) = limited.filter(|(_, limits)| Some(*limits) != self.default_limits.group)
-        {
-            tree.limit(&spare.id.to_string(), &limits).map_err(to_error)?;
+        let store = WorkspaceStore::new(&self.home, &facts.workspace.root);
+        if plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
+            store.make_home(user).map_err(Error::during("make the private home"))?;
         }
 
         let view = (input == Input::PipeOrFile)
@@ -109,20 +110,15 @@ impl Launches {
             Output::Terminal => Stream::Terminal,
             Output::Pipe => Stream::Pipe,
         });
-        let mut environment = compiled.plan.environment.clone();
+        let mut environment = plan.environment.clone();
         environment.push(("MAIA_SESSION".into(), spare.id.to_string().into()));
         let command = Command { arguments, environment, inherited, streams: [input, output, error] };
-        let launch = Launch {
-            plan: &compiled.plan,
-            user,
-            kept: &store.home(),
-            layer_store: &|path| store.layer(path),
-        };
-        launcher.launch(spare.setup, &launch, command, &descriptors).map_err(to_error)?;
+        let launch = Launch { plan: &plan, kept: &store.home(), layer_store: &|path| store.layer(path) };
+        launcher.launch(sandbox, &launch, command, &descriptors).map_err(to_error)?;
 
         let for_keeper: Vec<_> =
             [connection.as_fd()].into_iter().chain(view.as_ref().map(AsFd::as_fd)).collect();
-        let adopt = Adopt { timeout: compiled.plan.limits.timeout };
+        let adopt = Adopt { timeout: plan.limits.timeout };
         spare.keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))
     }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use maia_api::{Caller, Code, Error, Home};
@@ -32,9 +32,9 @@ pub(crate) struct Policies {
     landlock_abi: u32,
 }
 
-pub(crate) struct Compiled {
-    pub(crate) plan: Rc<Plan>,
-    pub(crate) workspace: PathBuf,
+/// Where a caller is, as far as that can be known without their policy.
+pub(crate) struct Situation {
+    pub(crate) facts: Facts,
     /// The unused id to run as, under root.
     pub(crate) user: Option<u32>,
 }
@@ -91,28 +91,29 @@ impl Policies {
         }
     }
 
-    fn facts_in_workspace(&mut self, caller: &Caller) -> Result<(Facts, Option<u32>), Error> {
+    pub(crate) fn situate(&mut self, caller: &Caller) -> Result<Situation, Error> {
         check_folder(caller)?;
         let mut facts = self.facts_about(caller);
         facts.workspace = self.find_workspace(&facts)?;
         let user = self.users.for_workspace(&facts.workspace.root)?;
         facts.stand_ins = stand_ins::gather(caller, &facts, self.users.ids(user));
-        Ok((facts, user))
+        Ok(Situation { facts, user })
     }
 
-    pub(crate) fn compile_for_launch(&mut self, caller: &Caller, flags: &Flags) -> Result<Compiled, Error> {
-        let (facts, user) = self.facts_in_workspace(caller)?;
+    /// Also notes what the Session will be able to change, before it can.
+    pub(crate) fn plan_launch(
+        &mut self,
+        caller: &Caller,
+        facts: &Facts,
+        flags: &Flags,
+    ) -> Result<Rc<Plan>, Error> {
         let files = Files { caller, ledger: &self.ledger, listings: &self.listings };
-        Ok(Compiled { plan: self.memo.plan(&files, &facts, flags)?, workspace: facts.workspace.root, user })
-    }
-
-    /// Notes what the Session can change, before it can.
-    pub(crate) fn record(&mut self, compiled: &Compiled) -> Result<(), Error> {
+        let plan = self.memo.plan(&files, facts, flags)?;
         let work_tree =
-            workspace::has_git(&compiled.workspace).then_some((Fact::WorkTree, &*compiled.workspace));
-        let writable =
-            compiled.plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
-        self.ledger.add(work_tree.into_iter().chain(writable.map(|mount| (Fact::Writable, &*mount.path))))
+            workspace::has_git(&facts.workspace.root).then_some((Fact::WorkTree, &*facts.workspace.root));
+        let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
+        self.ledger.add(work_tree.into_iter().chain(writable.map(|mount| (Fact::Writable, &*mount.path))))?;
+        Ok(plan)
     }
 
     pub(crate) fn list(&self, caller: &Caller) -> Vec<ListedProfile> {
@@ -120,7 +121,7 @@ impl Policies {
     }
 
     pub(crate) fn show(&mut self, caller: &Caller, flags: &Flags) -> Result<Report, Error> {
-        let (facts, _) = self.facts_in_workspace(caller)?;
+        let facts = self.situate(caller)?.facts;
         Ok(compiler::compile(&Witness::new(&self.files(caller)), &facts, flags)?.report())
     }
 
@@ -140,7 +141,7 @@ impl Policies {
         operation: Operation,
         path: &Path,
     ) -> Result<Explanation, Error> {
-        let (facts, _) = self.facts_in_workspace(caller)?;
+        let facts = self.situate(caller)?.facts;
         let files = self.files(caller);
         let host = Witness::new(&files);
         Ok(compiler::compile(&host, &facts, flags)?.explain(&host, &facts, operation, path)?)

@@ -98,9 +98,9 @@ impl Sources {
         &mut self,
         mount: &Mount,
         launch: &Launch,
+        user: Option<u32>,
         descriptors: &mut Vec<OwnedFd>,
     ) -> Result<Content> {
-        let user = launch.user;
         let (tree, content) = match &mount.kind {
             MountKind::Read(view) => self.read(&Source::open(&mount.path)?, view, user)?,
             MountKind::Write { pinned } => {

@@ -58,7 +58,7 @@ fn start(
     wall: SharedWall,
     slave: &OwnedFd,
 ) -> Result<std::convert::Infallible> {
-    let Start { command, folder, user } = channel.expect().doing("receive the command")?;
+    let Start { command, folder, user, .. } = channel.expect().doing("receive the command")?;
     let mut connect = || {
         let targets = [rustix::stdio::dup2_stdin, rustix::stdio::dup2_stdout, rustix::stdio::dup2_stderr];
         for (stream, become_target) in command.streams.iter().zip(targets) {

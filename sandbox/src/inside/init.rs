@@ -80,19 +80,19 @@ impl Init {
         loop {
             match setup.expect().doing("receive the plan")? {
                 Setup::Mapped { .. } => unreachable!("it is sent once"),
-                Setup::Begin { user, scratch_bytes } => {
-                    self.files.base.resize_scratch(scratch_bytes).doing("size /tmp")?;
-                    // From here on, what init makes belongs to the command's user.
-                    user.map_or(Ok(()), privileges::become_user)
-                        .and_then(|()| privileges::forbid_tracing())
-                        .doing("become the sandbox's user")?;
-                }
+                // From here on, what init makes belongs to the command's user.
+                Setup::User(user) => privileges::become_user(user)
+                    .and_then(|()| privileges::forbid_tracing())
+                    .doing("become the sandbox's user")?,
                 Setup::Attach(attachments) => {
                     for attachment in attachments {
                         self.files.attach(attachment, &mut || setup.take_descriptor())?;
                     }
                 }
-                Setup::Start(start) => return self.files.finish().map(|()| start),
+                Setup::Start(start) => {
+                    self.files.base.resize_scratch(start.scratch_bytes).doing("size /tmp")?;
+                    return self.files.finish().map(|()| start);
+                }
             }
         }
     }
