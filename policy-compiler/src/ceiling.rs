@@ -7,12 +7,13 @@ use maia_plan::Origin;
 
 use crate::chain::{BuiltInProfile, Chain};
 use crate::diagnostic::{Diagnostics, Problem, Subject};
+use crate::file_rules::{TreeBuilder, tree_of};
 use crate::host::{Entry, Facts, Host};
 use crate::jsonc::Document;
 use crate::paths::{Located, locate, locate_bounds};
 use crate::profile::Profile;
 use crate::resolve::Context;
-use crate::tree::Access;
+use crate::tree::{Access, Rule, RuleTree};
 
 /// In the Node's state folder.
 const SETTINGS_FILE: &str = "config.jsonc";
@@ -100,6 +101,41 @@ impl Ceiling {
         }
         Some(Self { profile, paths, closed, files: chain.files })
     }
+}
+
+/// Lowers `tree` to the ceiling, and refuses each of the user's `explicit` rules that asks for more.
+pub(crate) fn apply_ceiling(
+    ceiling: &Ceiling,
+    builder: &TreeBuilder,
+    explicit: &[&Located],
+    tree: &mut RuleTree,
+    diagnostics: &mut Diagnostics,
+) {
+    let bound = match &ceiling.closed {
+        None => tree_of(&ceiling.paths),
+        Some((base, origin)) => {
+            let mut bound = builder.build(*base, &ceiling.paths.iter().collect::<Vec<_>>());
+            bound.add("/".into(), Rule::new(Access::Deny, origin.clone()));
+            // What the ceiling takes from its built-in profile is still the ceiling's doing.
+            let built_in = bound.iter().filter(|(_, rule)| matches!(rule.origin, Origin::BuiltIn(_)));
+            let built_in: Vec<_> = built_in.map(|(path, rule)| (path.to_owned(), rule.access)).collect();
+            for (path, access) in built_in {
+                bound.replace(path, Rule::new(access, origin.clone()));
+            }
+            bound
+        }
+    };
+    for Located { path, rule, .. } in explicit {
+        let asked = rule.access.min(tree.access(path));
+        if let Some((_, most)) = bound.decide(path).filter(|(_, most)| most.access < asked) {
+            let verb = if most.access == Access::Read { "writing" } else { "access" };
+            let message =
+                format!("the Node's ceiling does not allow {verb} to {} ({})", path.display(), most.origin);
+            let problem = Problem::new(message, "remove the rule, or raise the ceiling in config.jsonc");
+            diagnostics.push_about(Subject::Ceiling, &rule.origin, problem);
+        }
+    }
+    tree.narrow(&bound);
 }
 
 fn could_be_rewritten() -> Problem {

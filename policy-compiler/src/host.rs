@@ -119,7 +119,7 @@ pub fn workspace_objection(folder: &Path, homes: &[&Path], state: &Path) -> Opti
         Some("it overlaps Maia's own state")
     } else if is_one_of(SHARED_FOLDERS) || folder.parent() == Some(Path::new("/run/user")) {
         Some("other programs share it")
-    } else if is_one_of(base::SYSTEM_FOLDERS) || is_reserved(folder) {
+    } else if is_system_folder(folder) || is_reserved(folder) {
         Some("it is a system folder")
     } else {
         None
@@ -129,6 +129,10 @@ pub fn workspace_objection(folder: &Path, homes: &[&Path], state: &Path) -> Opti
 pub(crate) fn is_reserved(path: &Path) -> bool {
     let in_shared_memory = path.starts_with("/dev/shm") && path != Path::new("/dev/shm");
     !in_shared_memory && base::RESERVED_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
+pub(crate) fn is_system_folder(path: &Path) -> bool {
+    base::SYSTEM_FOLDERS.iter().any(|folder| path == Path::new(folder))
 }
 
 pub(crate) fn is_in_system_folder(path: &Path) -> bool {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use maia_plan::{Mount, MountKind, Origin, ReadView, Reader, Site, SocketWall, base};
 
-use crate::compile::{Policy, Private};
-use crate::host::{Entry, Identity, belongs_to_system, is_in_system_folder, is_reserved};
+use crate::compile::Policy;
+use crate::file_rules::Private;
+use crate::host::{Entry, Identity, belongs_to_system, is_in_system_folder, is_reserved, is_system_folder};
 use crate::resolve::Context;
 use crate::tree::{Access, Role, Rule};
 
@@ -101,6 +102,10 @@ impl<'a> Walk<'a> {
     }
 
     fn deny(&mut self, path: &'a Path, rule: &Rule) {
+        // The base shows it whatever the rules say.
+        if is_system_folder(path) && self.context.exists(path) {
+            self.stack.push((path, Showing::Host { access: Access::Read, owner: None, mount: None }));
+        }
         let Showing::Host { mount: holder, .. } = self.showing() else { return };
         if let Some(MountKind::Read(view)) = holder.map(|holder| &mut self.mounts[holder].kind) {
             let first_missing = path.ancestors().take_while(|it| !self.context.exists(it)).last();
@@ -118,7 +123,7 @@ impl<'a> Walk<'a> {
             self.context.facts.identity == Identity::Unused && (access == Access::Write || !is_public);
         let owner = entry.owner().filter(|_| stands_in);
 
-        if base::SYSTEM_FOLDERS.iter().any(|folder| path == Path::new(folder)) && access == Access::Read {
+        if is_system_folder(path) && access == Access::Read {
             return self.stack.push((path, Showing::Host { access, owner: None, mount: None }));
         }
         let adds_nothing = match self.showing() {
@@ -133,7 +138,9 @@ impl<'a> Walk<'a> {
         }
         let kind = match (access, role) {
             (Access::Write, _) => MountKind::Write { pinned: Vec::new() },
-            (_, Role::Protected) => MountKind::Protect,
+            (_, Role::Protected) if matches!(self.showing(), Showing::Host { access: Access::Write, .. }) => {
+                MountKind::Protect
+            }
             (_, Role::PackageCache) => MountKind::Layered,
             _ => {
                 // Landlock's rights add up along a path, so beneath a writable folder it cannot be the wall.

@@ -71,10 +71,7 @@ fn locate_one(context: Context, rule: &PathRule, anchor: &Path) -> Result<Resolv
     }
     if is_reserved(&resolved.path) {
         let message = format!("a Session has its own {}", resolved.path.display());
-        return Err(Problem::new(
-            message,
-            "remove the rule; /dev, /proc, /sys and /run/maia cannot be changed",
-        ));
+        return Err(Problem::new(message, "remove the rule; /dev, /proc, /sys and /.maia cannot be changed"));
     }
     let in_workspace = context.facts.workspace.root.join(written);
     let meant_workspace = matches!(origin, Origin::Flag(_))

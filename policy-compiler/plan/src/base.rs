@@ -16,7 +16,7 @@ pub const DEVICES: &[&str] = &["full", "null", "random", "tty", "urandom", "zero
 pub const SCRATCH_FOLDERS: &[&str] = &["/tmp", "/dev/shm"];
 
 /// Holds the files that Maia writes for the sandbox to read.
-pub const OWN_FOLDER: &str = "/run/maia";
+pub const OWN_FOLDER: &str = "/.maia";
 
 /// The sandbox has its own, so the host's cannot be granted.
 pub const RESERVED_FOLDERS: &[&str] = &["/dev", "/proc", "/sys", OWN_FOLDER];

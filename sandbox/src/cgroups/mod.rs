@@ -68,7 +68,7 @@ impl Tree {
                 }
             }
         }
-        tree.sweep();
+        tree.parents.iter().for_each(Parent::sweep);
         Ok(tree)
     }
 
@@ -85,8 +85,10 @@ impl Tree {
         for Parent { hierarchy, path, folder } in &self.parents {
             let path = path.join(name);
             let mut create = || {
-                rustix::fs::mkdirat(folder, name, Mode::from(0o755))?;
+                rustix::fs::mkdirat(folder, name, Mode::RWXU)?;
                 let group = open_exactly(folder, name, OFlags::DIRECTORY)?;
+                // The umask would keep a command under another uid from reading its limits.
+                rustix::fs::fchmod(&group, Mode::from(0o755))?;
                 match hierarchy.version {
                     Version::Unified => entrance.unified = Some(group),
                     Version::Legacy => {
@@ -130,20 +132,21 @@ impl Tree {
         }
     }
 
-    /// Removes the empty groups that a killed process left.
-    fn sweep(&self) {
-        for entry in self.paths().flat_map(fs::read_dir).flatten().flatten() {
-            let _ = fs::remove_dir(entry.path());
-        }
-    }
-
     /// Removes the parent groups, unless a sandbox or another process still uses them.
     pub fn close(&self) {
-        if self.parents.iter().all(|parent| parent.folder.try_lock().is_ok()) {
-            self.sweep();
-            for parent in &self.parents {
-                parent.hierarchy.move_back(&parent.path);
-            }
+        // A failed attempt gives up the shared lock, so of two that close at once, the second succeeds.
+        for parent in self.parents.iter().filter(|parent| parent.folder.try_lock().is_ok()) {
+            parent.sweep();
+            parent.hierarchy.move_back(&parent.path);
+        }
+    }
+}
+
+impl Parent {
+    /// Removes the empty groups that a killed process left.
+    fn sweep(&self) {
+        for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
+            let _ = fs::remove_dir(entry.path());
         }
     }
 }

@@ -67,12 +67,18 @@ impl Base {
             let folder = points::make(&base.root, path, Shape::Folder).doing(format_args!("open {path}"))?;
             base.wall.allow(folder, rights)?;
         }
-        mount::enter_root(&base.root).doing("enter the sandbox's root")?;
-        match locate(CWD, KEY_LIST) {
-            Err(Errno::NOENT) => {}
-            found => found.map_err(Into::into).and_then(|it| base.parts.mask(it)).doing("hide /proc/keys")?,
-        }
+        mount::enter_root(&base.root).needing(Cause::UserNamespaces, "enter the sandbox's root")?;
         Ok(base)
+    }
+
+    /// Closes the parts of /proc that a command has no business with, once init has set what it needs there.
+    pub(super) fn close_proc(&self) -> io::Result<()> {
+        let settings = locate(CWD, "/proc/sys")?;
+        mount::attach(mount::copy(&settings, mount::READ_ONLY)?, settings)?;
+        match locate(CWD, KEY_LIST) {
+            Err(Errno::NOENT) => Ok(()),
+            found => self.parts.mask(found?),
+        }
     }
 
     fn put(&self, tree: OwnedFd, path: impl AsRef<Path>) -> io::Result<OwnedFd> {

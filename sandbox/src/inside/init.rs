@@ -71,6 +71,7 @@ impl Init {
         let (master, slave) = terminal::lead_session().doing("open a terminal")?;
         let (command, command_channel) = command::fork(entrance, filters, base.wall.share()?, &slave)?;
         network::bring_up_loopback().doing("bring up the loopback")?;
+        base.close_proc().doing("protect /proc")?;
         let files = FileSystem::new(base)?;
         Ok(Self { files, signals, command, command_channel, master: Some(master), slave })
     }
