@@ -1,6 +1,6 @@
 //! Times Maia beside bubblewrap and beside no sandbox, in one run, and prints Markdown.
 //!
-//! `cargo run --release -p maia-bench [-- SECTION...]`
+//! `bench/run [SECTION...]` builds and runs it.
 
 mod idle;
 mod launch;

@@ -96,10 +96,19 @@ fn the_private_home_is_kept_for_its_workspace_alone() {
 }
 
 #[test]
-fn a_workspace_in_the_home_folder_or_in_tmp_works() {
+fn a_workspace_in_the_home_folder_works() {
+    prints("mkdir -p ~/src/app; cd ~/src/app; box touch made; ls", "made");
+}
+
+#[test]
+fn a_workspace_in_memory_works_or_is_refused_where_it_cannot_be_id_mapped() {
     prints(
-        r#"for folder in ~/src/app $(mktemp -d -p /tmp); do mkdir -p $folder; cd $folder; box touch made; ls; rm -r $folder; done"#,
-        "made\nmade",
+        r#"folder=$(mktemp -d -p /dev/shm); cd $folder; answer=$(box touch made 2>&1); made=$(ls); rm -r $folder
+        case $(id -u):$(uname -r) in
+            0:6.[12].*) [[ $answer = *idmap_unsupported* && -z $made ]] ;;
+            *) [ $made = made ] ;;
+        esac && echo right"#,
+        "right",
     );
 }
 
