@@ -1,14 +1,16 @@
-//! Gives a prepared sandbox its plan and its command.
+//! Gives a prepared sandbox its plan, and then its command.
 
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use maia_channel::{Channel, MAX_DESCRIPTORS};
-use maia_plan::Plan;
+use maia_plan::{MountKind, Plan};
 
+use crate::files::anchors::Anchors;
 use crate::files::sources::Sources;
-use crate::messages::{Attachment, Setup, Start};
+use crate::messages::{Attachment, Content, Setup, Start};
 use crate::{Authority, Command, Doing, InputView, Result};
 
 /// Init attaches one batch while the next is being opened, so the first are small. A mount has at most two
@@ -18,17 +20,43 @@ const LARGEST_BATCH: usize = MAX_DESCRIPTORS / 2;
 /// Leads to the init of a prepared sandbox. Closing it before the launch ends the sandbox.
 pub type SetupChannel = Channel<Setup, ()>;
 
-/// A prepared sandbox that has been told whom to run as.
-pub struct Claimed {
-    setup: SetupChannel,
-    user: Option<u32>,
+/// A plan, with what it leaves to the host.
+#[derive(Clone)]
+pub struct Launch {
+    pub plan: Rc<Plan>,
+    /// The unused id to run as, under root.
+    pub user: Option<u32>,
+    /// The host folder behind [`MountKind::Kept`].
+    pub kept: PathBuf,
+    /// Holds the changes to each [`MountKind::Layered`] folder, under the name that `layer_name` gives it.
+    pub layers: PathBuf,
+    pub layer_name: fn(&Path) -> String,
 }
 
-impl Claimed {
-    /// `user` is the unused id to run as, under root.
-    pub fn new(setup: SetupChannel, user: Option<u32>) -> Result<Self> {
-        let claimed = Self { setup, user };
-        user.map_or(Ok(()), |user| claimed.send(Setup::User(user), &[])).map(|()| claimed)
+impl Launch {
+    pub(crate) fn layer_store(&self, layered: &Path) -> PathBuf {
+        self.layers.join((self.layer_name)(layered))
+    }
+}
+
+/// A sandbox that has its mounts, and waits for a command.
+pub struct Furnished {
+    setup: SetupChannel,
+    launch: Launch,
+    /// Set if it can be kept for later.
+    anchors: Option<Anchors>,
+}
+
+impl Furnished {
+    pub fn plan(&self) -> &Rc<Plan> {
+        &self.launch.plan
+    }
+
+    /// `streams` has a descriptor for each of the command's pipes and files.
+    pub fn start(self, command: Command, streams: &[BorrowedFd]) -> Result<()> {
+        let Launch { plan, user, .. } = &self.launch;
+        let (folder, scratch_bytes) = (plan.folder.as_path().into(), plan.limits.scratch_bytes);
+        self.send(Setup::Start(Start { command, folder, user: *user, scratch_bytes }), streams)
     }
 
     /// What goes wrong inside the sandbox is not an error here: init reports it.
@@ -42,12 +70,10 @@ impl Claimed {
     }
 }
 
-pub struct Launch<'a> {
-    pub plan: &'a Plan,
-    /// The host folder behind [`maia_plan::MountKind::Kept`].
-    pub kept: &'a Path,
-    /// Where the changes to a [`maia_plan::MountKind::Layered`] folder are stored.
-    pub layer_store: &'a dyn Fn(&Path) -> PathBuf,
+impl AsFd for Furnished {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.setup.as_fd()
+    }
 }
 
 /// Keeps the id maps and overlays that launches share. Its process must have one thread.
@@ -64,28 +90,51 @@ impl Launcher {
         InputView::open(&mut self.sources, input, user)
     }
 
-    /// `streams` has a descriptor for each of the command's pipes and files.
-    pub fn launch(
+    pub fn furnish(&mut self, setup: SetupChannel, launch: Launch) -> Result<Furnished> {
+        self.send_mounts(Furnished { setup, launch, anchors: None })
+    }
+
+    /// For a launch that may come later. `None` if it could not be told then whether the mounts are still right.
+    pub fn furnish_ahead(
         &mut self,
-        sandbox: Claimed,
-        launch: &Launch,
-        command: Command,
-        streams: &[BorrowedFd],
-    ) -> Result<()> {
-        let (plan, user) = (launch.plan, sandbox.user);
+        setup: impl FnOnce() -> Option<SetupChannel>,
+        launch: Launch,
+    ) -> Option<Furnished> {
+        // First, so that a change during the mounting shows later.
+        let anchors = Some(Anchors::cast(&launch)?);
+        self.send_mounts(Furnished { setup: setup()?, launch, anchors })
+            .ok()
+            .filter(|it| it.anchors.is_some())
+    }
+
+    /// Whether a sandbox that was furnished ahead shows what it would if it were furnished now. The caller
+    /// answers for the plan, and for the table of mounts.
+    pub fn bring_up_to_date(&mut self, sandbox: &Furnished) -> bool {
+        let Furnished { launch, anchors, .. } = sandbox;
+        let mut layered = launch.plan.mounts.iter().filter(|mount| mount.kind == MountKind::Layered);
+        anchors.as_ref().is_some_and(Anchors::hold)
+            && layered.all(|mount| self.sources.layers.refresh(&launch.layer_store(&mount.path)).is_ok())
+    }
+
+    fn send_mounts(&mut self, mut sandbox: Furnished) -> Result<Furnished> {
+        let launch = &sandbox.launch;
+        launch.user.map_or(Ok(()), |user| sandbox.send(Setup::User(user), &[]))?;
         self.sources.forget_mount_table();
-        let (mut rest, mut batch) = (&plan.mounts[..], 1);
+        let (mut rest, mut batch) = (&launch.plan.mounts[..], 1);
         while let Some(mounts) = rest.split_off(..batch.min(rest.len())).filter(|mounts| !mounts.is_empty()) {
             batch = LARGEST_BATCH.min(2 * batch);
             let (mut attachments, mut descriptors) = (Vec::new(), Vec::new());
             for mount in mounts {
-                let content = self.sources.open(mount, launch, user, &mut descriptors)?;
+                let content = self.sources.open(mount, launch, &mut descriptors)?;
+                // A folder that is rebuilt entry by entry shows the entries that it had then.
+                sandbox
+                    .anchors
+                    .take_if(|_| matches!(&content, Content::Read(Some(seal)) if !seal.submounts.is_empty()));
                 attachments.push(Attachment { path: mount.path.clone(), site: mount.site, content });
             }
             sandbox
                 .send(Setup::Attach(attachments), &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
         }
-        let (folder, scratch_bytes) = (plan.folder.as_path().into(), plan.limits.scratch_bytes);
-        sandbox.send(Setup::Start(Start { command, folder, user, scratch_bytes }), streams)
+        Ok(sandbox)
     }
 }

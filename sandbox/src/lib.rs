@@ -20,6 +20,6 @@ pub use failure::{Cause, Doing, Failure, Result};
 pub use files::input::InputView;
 pub use files::watch::watch_folder;
 pub use identity::Authority;
-pub use launch::{Claimed, Launch, Launcher, SetupChannel};
+pub use launch::{Furnished, Launch, Launcher, SetupChannel};
 pub use messages::{Command, Ending, Order, Recipient, Report, Stream};
 pub use prepare::{InitChannel, Prepared, Workshop};

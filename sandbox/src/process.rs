@@ -99,7 +99,14 @@ pub fn wait_for<const N: usize>(
     descriptors: [BorrowedFd; N],
     deadline: Option<Instant>,
 ) -> io::Result<[bool; N]> {
-    let mut polled = descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
+    wait_for_events(descriptors.map(|descriptor| (descriptor, PollFlags::IN)), deadline)
+}
+
+pub fn wait_for_events<const N: usize>(
+    wanted: [(BorrowedFd, PollFlags); N],
+    deadline: Option<Instant>,
+) -> io::Result<[bool; N]> {
+    let mut polled = wanted.map(|(descriptor, events)| PollFd::from_borrowed_fd(descriptor, events));
     let remaining = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     match rustix::event::poll(&mut polled, remaining.and_then(|it| Timespec::try_from(it).ok()).as_ref()) {
         Ok(_) | Err(Errno::INTR) => Ok(polled.map(|polled| !polled.revents().is_empty())),

@@ -6,13 +6,14 @@ use maia_api::{Code, Error, Exec, Home, Input, Output};
 use maia_keeper::{Adopt, Confinement, to_error};
 use maia_plan::{Limits, MountKind};
 use maia_sandbox::cgroups::Tree;
-use maia_sandbox::{Authority, Claimed, Command, Launch, Launcher, Stream, wall};
+use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, wall};
 
 use crate::keepers::{Keepers, SessionId};
 use crate::policies::{Policies, Situation};
 use crate::pool::Pool;
+use crate::sandboxes::{Sandbox, Sandboxes};
 use crate::spawner::{Grouping, Spawner};
-use crate::storage::WorkspaceStore;
+use crate::storage::{WorkspaceStore, digest};
 
 /// A Node starts even on a host that cannot launch, so that it can say why.
 pub(crate) struct Launches {
@@ -20,7 +21,7 @@ pub(crate) struct Launches {
     tree: Result<Tree, Error>,
     default_limits: Limits,
     pub(crate) authority: Result<Authority, Error>,
-    machinery: Result<(Launcher, Pool), Error>,
+    pub(crate) sandboxes: Result<Sandboxes, Error>,
 }
 
 impl Launches {
@@ -32,7 +33,7 @@ impl Launches {
     ) -> Self {
         let default_limits = policies.default_limits();
         let authority = Authority::acquire().map_err(to_error);
-        let machinery = authority.clone().and_then(|authority| {
+        let sandboxes = authority.clone().and_then(|authority| {
             wall::abi().map_err(to_error)?;
             let keeper_user = policies.users.draw_from(&authority)?;
             let spawner = Spawner {
@@ -44,9 +45,9 @@ impl Launches {
             };
             let spawner = spawner.start().map_err(Error::during("start the spawner"))?;
             let usual = if tree.is_ok() { Grouping::Limited } else { Grouping::Unlimited };
-            Ok((Launcher::new(authority), Pool::new(spawner, usual)))
+            Sandboxes::new(Launcher::new(authority), Pool::new(spawner, usual))
         });
-        Self { home: home.clone(), tree, default_limits, authority, machinery }
+        Self { home: home.clone(), tree, default_limits, authority, sandboxes }
     }
 
     /// On success the Session's keeper has `connection`, and answers on it.
@@ -58,9 +59,7 @@ impl Launches {
         passed: Vec<OwnedFd>,
     ) -> Result<(), Error> {
         let launched = self.launch(policies, exec, connection, passed);
-        if let Ok((_, pool)) = &mut self.machinery {
-            pool.restock();
-        }
+        self.sandboxes.iter_mut().for_each(Sandboxes::restock);
         launched
     }
 
@@ -73,27 +72,30 @@ impl Launches {
     ) -> Result<(), Error> {
         check_request(&exec, passed.len())?;
         let Exec { caller, flags, arguments, inherited, input, outputs } = exec;
-        let (launcher, pool) = self.machinery.as_mut().map_err(|error| error.clone())?;
+        let sandboxes = self.sandboxes.as_mut().map_err(|error| error.clone())?;
         let Situation { facts, user } = policies.situate(&caller)?;
-        // Init takes on its user while the policy is being compiled.
-        let is_limited = !flags.no_limits && self.tree.is_ok();
-        let spare = pool.take(if is_limited { Grouping::Limited } else { Grouping::Unlimited })?;
-        let sandbox = Claimed::new(spare.setup, user).map_err(to_error)?;
-
         let plan = policies.plan_launch(&caller, &facts, &flags)?;
-        if let Some(limits) = plan.limits.group {
-            let tree = self.tree.as_ref().map_err(Clone::clone)?;
-            if plan.limits.group != self.default_limits.group {
-                tree.limit(&spare.id.to_string(), &limits).map_err(to_error)?;
-            }
-        }
+        let limited = plan.limits.group.map(|limits| self.tree.as_ref().map(|tree| (tree, limits)));
+        let limited = limited.transpose().map_err(Clone::clone)?;
         let store = WorkspaceStore::new(&self.home, &facts.workspace.root);
         if plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
             store.make_home(user).map_err(Error::during("make the private home"))?;
         }
 
+        let launch = Launch {
+            plan: plan.clone(),
+            user,
+            kept: store.home(),
+            layers: store.layers(),
+            layer_name: digest,
+        };
+        let Sandbox { id, keeper, furnished } = sandboxes.take(launch)?;
+        if let Some((tree, limits)) = limited.filter(|_| plan.limits.group != self.default_limits.group) {
+            tree.limit(&id.to_string(), &limits).map_err(to_error)?;
+        }
+
         let view = (input == Input::PipeOrFile)
-            .then(|| launcher.view_input(passed.remove(1).as_fd(), user))
+            .then(|| sandboxes.launcher.view_input(passed.remove(1).as_fd(), user))
             .flatten();
         let mut descriptors: Vec<_> = passed.iter().map(AsFd::as_fd).collect();
         let input = match (input, &view) {
@@ -111,15 +113,14 @@ impl Launches {
             Output::Pipe => Stream::Pipe,
         });
         let mut environment = plan.environment.clone();
-        environment.push(("MAIA_SESSION".into(), spare.id.to_string().into()));
+        environment.push(("MAIA_SESSION".into(), id.to_string().into()));
         let command = Command { arguments, environment, inherited, streams: [input, output, error] };
-        let launch = Launch { plan: &plan, kept: &store.home(), layer_store: &|path| store.layer(path) };
-        launcher.launch(sandbox, &launch, command, &descriptors).map_err(to_error)?;
+        furnished.start(command, &descriptors).map_err(to_error)?;
 
         let for_keeper: Vec<_> =
             [connection.as_fd()].into_iter().chain(view.as_ref().map(AsFd::as_fd)).collect();
         let adopt = Adopt { timeout: plan.limits.timeout };
-        spare.keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))
+        keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))
     }
 
     pub(crate) fn control_groups(&self) -> Result<Vec<String>, Error> {
@@ -127,21 +128,8 @@ impl Launches {
         Ok(tree.paths().map(|path| path.display().to_string()).collect())
     }
 
-    pub(crate) fn spares(&self) -> Vec<SessionId> {
-        self.machinery.as_ref().map(|(_, pool)| pool.ids()).unwrap_or_default()
-    }
-
-    pub(crate) fn spawner(&self) -> Option<BorrowedFd<'_>> {
-        self.machinery.as_ref().ok().map(|(_, pool)| pool.as_fd())
-    }
-
-    /// Whether the spawner, if there is one, is still there.
-    pub(crate) fn hear_spawner(&mut self) -> bool {
-        self.machinery.as_mut().map_or(true, |(_, pool)| pool.collect())
-    }
-
     pub(crate) fn finish(self, running: Vec<SessionId>, stopper: Option<BorrowedFd>) {
-        let is_left_to_spawner = self.machinery.is_ok_and(|(_, pool)| pool.finish(running, stopper));
+        let is_left_to_spawner = self.sandboxes.is_ok_and(|it| it.pool.finish(running, stopper));
         if let (false, Ok(tree)) = (is_left_to_spawner, self.tree) {
             tree.close();
         }

@@ -8,6 +8,7 @@ mod launch;
 mod operations;
 mod policies;
 mod pool;
+mod sandboxes;
 mod spawner;
 mod start;
 mod storage;

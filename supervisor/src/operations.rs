@@ -4,17 +4,20 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
-use maia_api::{Error, Home, NodeStatus, NodeStopped, Operation, Outcome, Reply};
+use maia_api::{Code, Error, Home, NodeStatus, NodeStopped, Operation, Outcome, Reply};
 use maia_channel::Channel;
-use maia_sandbox::process::wait_for;
+use maia_keeper::visit::Visit;
+use maia_sandbox::process::wait_for_events;
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::SignalFd;
+use rustix::event::PollFlags;
 use rustix::fs::AtFlags;
 
 use crate::checks;
-use crate::keepers::Keepers;
+use crate::keepers::{self, Keepers, SessionId};
 use crate::launch::Launches;
 use crate::policies::Policies;
+use crate::sandboxes::Sandboxes;
 
 pub(crate) struct Supervisor {
     pub(crate) channel: Channel<Option<Reply>, Operation>,
@@ -32,16 +35,26 @@ impl Supervisor {
     pub(crate) fn serve(mut self) {
         let mut stopper = None;
         loop {
-            let spawner = self.launches.spawner().unwrap_or(self.signals.as_fd());
-            let Ok([asked, signalled, spawned]) =
-                wait_for([self.channel.as_fd(), self.signals.as_fd(), spawner], None)
-            else {
-                break;
-            };
-            if (signalled && self.is_told_to_end()) || (spawned && !self.launches.hear_spawner()) {
+            // A Node that cannot launch has neither, and waits on a descriptor that it has already.
+            let (own, sandboxes) = (self.signals.as_fd(), self.launches.sandboxes.as_ref());
+            let (spawner, mounts) = sandboxes.map_or((own, own), |it| (it.pool.as_fd(), it.mount_table()));
+            // The mounts are polled last, so that a change made before a request is seen with it.
+            let readable = [self.channel.as_fd(), own, spawner].map(|it| (it, PollFlags::IN));
+            let wanted = [readable[0], readable[1], readable[2], (mounts, PollFlags::PRI)];
+            let Ok([asked, signalled, spawned, mounted]) = wait_for_events(wanted, None) else { break };
+            if signalled && self.is_told_to_end() {
                 break;
             }
-            if asked && !self.answer(&mut stopper) {
+            if let (true, Ok(sandboxes)) = (mounted, &mut self.launches.sandboxes) {
+                sandboxes.notice_mounts();
+            }
+            let goes_on = match &mut self.launches.sandboxes {
+                // A request comes first. Taking a sandbox may read the spawner's news, so poll again after it.
+                _ if asked => self.answer(&mut stopper),
+                Ok(sandboxes) if spawned => sandboxes.hear_spawner(),
+                _ => true,
+            };
+            if !goes_on {
                 break;
             }
         }
@@ -51,8 +64,7 @@ impl Supervisor {
         if stopper.is_some() {
             // Control ends once it has written the reply.
             while let Ok(Some(_)) = self.channel.receive() {
-                let stopping =
-                    Error::new(maia_api::Code::NodeUnavailable, "the Node is stopping", "try again");
+                let stopping = Error::new(Code::NodeUnavailable, "the Node is stopping", "try again");
                 drop(self.channel.send(&Some(Err(stopping)), &[]));
             }
         }
@@ -98,11 +110,12 @@ impl Supervisor {
         self.channel.send(&reply, &[]).is_ok() && stopper.is_none()
     }
 
-    fn sessions(&mut self) -> Vec<(crate::keepers::SessionId, maia_keeper::visit::Visit)> {
-        self.keepers.visit_all_but(&self.launches.spares())
+    fn sessions(&self) -> Vec<(SessionId, Visit)> {
+        self.keepers
+            .visit_all_but(&self.launches.sandboxes.as_ref().map(Sandboxes::spares).unwrap_or_default())
     }
 
-    fn status(&mut self) -> NodeStatus {
+    fn status(&self) -> NodeStatus {
         NodeStatus {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: rustix::process::getpid().as_raw_pid(),
@@ -112,10 +125,10 @@ impl Supervisor {
         }
     }
 
-    fn stop_sessions(&mut self, should_end: bool) -> NodeStopped {
+    fn stop_sessions(&self, should_end: bool) -> NodeStopped {
         let visits: Vec<_> = self.sessions().into_iter().map(|(_, visit)| visit).collect();
         let running = visits.len();
-        let sessions_ended = if should_end { crate::keepers::stop(visits) } else { 0 };
+        let sessions_ended = if should_end { keepers::stop(visits) } else { 0 };
         NodeStopped { sessions_ended, sessions_left: running - sessions_ended }
     }
 }

@@ -14,9 +14,6 @@ use maia_sandbox::process::wait_for;
 use crate::keepers::SessionId;
 use crate::spawner::{Grouping, Request, SpawnerChannel};
 
-/// With two, one is ready while the other is being replaced.
-const SPARES: usize = 2;
-
 pub(crate) struct Spare {
     pub(crate) id: SessionId,
     grouping: Grouping,
@@ -24,14 +21,9 @@ pub(crate) struct Spare {
     pub(crate) keeper: KeeperChannel,
 }
 
-impl Spare {
-    /// Neither process ever writes to its channel, so one that is readable has closed.
-    fn is_intact(&self) -> bool {
-        matches!(
-            wait_for([self.setup.as_fd(), self.keeper.as_fd()], Some(Instant::now())),
-            Ok([false, false])
-        )
-    }
+/// Neither a waiting init nor a waiting keeper writes to its channel, so one that is readable has closed.
+pub(crate) fn are_open(channels: [BorrowedFd; 2]) -> bool {
+    matches!(wait_for(channels, Some(Instant::now())), Ok([false, false]))
 }
 
 pub(crate) struct Pool {
@@ -44,18 +36,19 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(spawner: SpawnerChannel, usual: Grouping) -> Self {
-        let mut pool = Self { spawner, usual, ordered: VecDeque::new(), ready: Vec::new() };
-        pool.restock();
-        drop(pool.spawner.send(&Request::Hurry, &[]));
-        pool
+        Self { spawner, usual, ordered: VecDeque::new(), ready: Vec::new() }
     }
 
-    pub(crate) fn ids(&self) -> Vec<SessionId> {
-        self.ordered.iter().map(|(id, _)| *id).chain(self.ready.iter().map(|spare| spare.id)).collect()
+    pub(crate) fn ids(&self) -> impl Iterator<Item = SessionId> {
+        self.ordered.iter().map(|(id, _)| *id).chain(self.ready.iter().map(|spare| spare.id))
     }
 
-    pub(crate) fn restock(&mut self) {
-        while self.ordered.len() + self.ready.len() < SPARES {
+    pub(crate) fn hurry(&self) {
+        drop(self.spawner.send(&Request::Hurry, &[]));
+    }
+
+    pub(crate) fn restock(&mut self, count: usize) {
+        while self.ordered.len() + self.ready.len() < count {
             self.order(self.usual);
         }
     }
@@ -89,16 +82,20 @@ impl Pool {
         Ok(Spare { id, grouping, setup: Channel::new(next()?), keeper: Channel::new(next()?) })
     }
 
+    pub(crate) fn take_ready(&mut self, grouping: Grouping) -> Option<Spare> {
+        let mut matching = self.ready.extract_if(.., |spare| spare.grouping == grouping);
+        matching.find(|spare| are_open([spare.setup.as_fd(), spare.keeper.as_fd()]))
+    }
+
+    /// Waits for one if none is ready.
     pub(crate) fn take(&mut self, grouping: Grouping) -> Result<Spare, Error> {
-        while let Some(at) = self.ready.iter().position(|spare| spare.grouping == grouping) {
-            if let Some(spare) = Some(self.ready.remove(at)).filter(Spare::is_intact) {
-                return Ok(spare);
-            }
+        if let Some(spare) = self.take_ready(grouping) {
+            return Ok(spare);
         }
         if self.ordered.iter().all(|(_, ordered)| *ordered != grouping) {
             self.order(grouping);
         }
-        self.spawner.send(&Request::Hurry, &[]).map_err(lost)?;
+        self.hurry();
         loop {
             let is_wanted = self.ordered.front().is_some_and(|(_, ordered)| *ordered == grouping);
             let answer = self.spawner.expect().map_err(lost)?;

@@ -34,8 +34,8 @@ impl<'a> WorkspaceStore<'a> {
         self.folder.join("home")
     }
 
-    pub(crate) fn layer(&self, cache: &Path) -> PathBuf {
-        self.folder.join("layers").join(digest(cache))
+    pub(crate) fn layers(&self) -> PathBuf {
+        self.folder.join("layers")
     }
 
     /// Makes the private home, or repairs one that a Session has closed to itself.

@@ -1,5 +1,6 @@
 //! One program, so that `maia` is built once.
 
+mod ahead;
 mod denials;
 mod everyday;
 mod explain;

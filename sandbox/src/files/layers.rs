@@ -19,7 +19,7 @@ use super::{locate, mount};
 const MAX_KEPT: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Layers {
+pub(crate) struct Layers {
     workbench: Option<Workbench>,
     /// The most recently used is last.
     kept: VecDeque<Layer>,
@@ -71,16 +71,24 @@ impl Layers {
             }
         };
         let layer = self.kept.push_back_mut(layer);
-        // Reconfiguring drops the cached names, among them "not there" for what the host has since downloaded.
-        mount::reconfigure(&layer.overlay, &[])?;
+        layer.refresh()?;
         Ok([
             workbench.visit(|| mount::copy(&layer.overlay, mount::WRITABLE))?,
             layer.lock.try_clone()?.into(),
         ])
     }
+    /// Lets the overlay with this `store`, if there is one, show what the host has added.
+    pub(crate) fn refresh(&self, store: &Path) -> io::Result<()> {
+        self.kept.iter().filter(|layer| layer.key.store == store).try_for_each(Layer::refresh)
+    }
 }
 
 impl Layer {
+    /// Reconfiguring drops the cached names, among them "not there" for what the host has since downloaded.
+    fn refresh(&self) -> io::Result<()> {
+        mount::reconfigure(&self.overlay, &[])
+    }
+
     fn mount(
         workbench: &Workbench,
         key: Key,

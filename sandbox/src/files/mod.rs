@@ -1,5 +1,6 @@
 //! The host's side of the file system: descriptors for what a plan shows.
 
+pub(crate) mod anchors;
 pub(crate) mod input;
 mod layers;
 pub(crate) mod mount;

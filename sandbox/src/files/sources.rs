@@ -22,7 +22,7 @@ const MAX_ID_MAPS: usize = 256;
 
 pub(crate) struct Sources {
     id_maps: IdMaps,
-    layers: Layers,
+    pub(crate) layers: Layers,
     /// Read at most once for each launch.
     mount_table: Option<Vec<table::Mounted>>,
 }
@@ -98,9 +98,9 @@ impl Sources {
         &mut self,
         mount: &Mount,
         launch: &Launch,
-        user: Option<u32>,
         descriptors: &mut Vec<OwnedFd>,
     ) -> Result<Content> {
+        let user = launch.user;
         let (tree, content) = match &mount.kind {
             MountKind::Read(view) => self.read(&Source::open(&mount.path)?, view, user)?,
             MountKind::Write { pinned } => {
@@ -118,7 +118,7 @@ impl Sources {
                     self.id_maps.stand_in(&tree, &source.status, user).map(|()| tree)
                 };
                 if let Ok(layer) =
-                    self.layers.open((launch.layer_store)(&mount.path), &source.status, user, lower)
+                    self.layers.open(launch.layer_store(&mount.path), &source.status, user, lower)
                 {
                     descriptors.extend(layer);
                     return Ok(Content::Layer);
@@ -128,7 +128,7 @@ impl Sources {
                 self.read(&source, &view, user)?
             }
             MountKind::Kept => {
-                (Source::open(launch.kept)?.copy(mount::WRITABLE)?, Content::Write { pinned: Vec::new() })
+                (Source::open(&launch.kept)?.copy(mount::WRITABLE)?, Content::Write { pinned: Vec::new() })
             }
             MountKind::Protect => return Ok(Content::Protect),
             MountKind::Hide => return Ok(Content::Hide),

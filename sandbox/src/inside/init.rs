@@ -92,6 +92,8 @@ impl Init {
                 }
                 Setup::Start(start) => {
                     self.files.base.resize_scratch(start.scratch_bytes).doing("size /tmp")?;
+                    // The mounts may have been made a while ago.
+                    self.heed_signals()?;
                     return self.files.finish().map(|()| start);
                 }
             }
@@ -136,11 +138,7 @@ impl Init {
                 Ready::Closed => return Ok(Ending::Signalled(libc::SIGKILL)),
                 Ready::Nothing => wait_for([self.signals.as_fd(), channel.as_fd()], None).doing("wait")?,
             };
-            if let Ok(Some(signal)) = self.signals.read_signal()
-                && signal.ssi_signo == SIGIO as u32
-            {
-                self.files.guards.restore(&mut self.files.base.parts)?;
-            }
+            self.heed_signals()?;
             while let Ok(Some((pid, status))) =
                 rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
             {
@@ -154,6 +152,13 @@ impl Init {
                 }
             }
         }
+    }
+
+    /// SIGCHLD needs nothing more than to have woken init.
+    fn heed_signals(&mut self) -> Result<()> {
+        let pending = std::iter::from_fn(|| self.signals.read_signal().ok().flatten()).take(2);
+        let has_changed = pending.fold(false, |seen, signal| seen || signal.ssi_signo == SIGIO as u32);
+        if has_changed { self.files.guards.restore(&mut self.files.base.parts) } else { Ok(()) }
     }
 
     fn signal(&self, signal: i32, recipient: Recipient) {

@@ -1,0 +1,107 @@
+//! Finds a sandbox for a launch, with the plan's mounts in it.
+//!
+//! An agent runs command after command in one place. So when a plan has been used twice running, a spare is
+//! furnished with it ahead of the next launch, and used if nothing that it shows has changed by then.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
+
+use maia_api::Error;
+use maia_keeper::{KeeperChannel, to_error};
+use maia_sandbox::{Furnished, Launch, Launcher};
+
+use crate::keepers::SessionId;
+use crate::pool::{Pool, are_open};
+use crate::spawner::Grouping;
+
+/// With two, one is ready while the other is being replaced.
+const SPARES: usize = 2;
+
+pub(crate) struct Sandbox {
+    pub(crate) id: SessionId,
+    pub(crate) keeper: KeeperChannel,
+    pub(crate) furnished: Furnished,
+}
+
+pub(crate) struct Sandboxes {
+    pub(crate) launcher: Launcher,
+    pub(crate) pool: Pool,
+    /// Has priority data when the host's mounts have changed.
+    mount_table: File,
+    last: Option<Launch>,
+    /// To furnish a spare with, once the launch that asked for it is out of the way.
+    expected: Option<Launch>,
+    ahead: Option<Sandbox>,
+}
+
+impl Sandboxes {
+    pub(crate) fn new(launcher: Launcher, pool: Pool) -> Result<Self, Error> {
+        let mount_table =
+            File::open("/proc/self/mountinfo").map_err(Error::during("watch the host's mounts"))?;
+        let mut sandboxes = Self { launcher, pool, mount_table, last: None, expected: None, ahead: None };
+        sandboxes.restock();
+        sandboxes.pool.hurry();
+        Ok(sandboxes)
+    }
+
+    pub(crate) fn take(&mut self, launch: Launch) -> Result<Sandbox, Error> {
+        let is_repeated =
+            self.last.replace(launch.clone()).is_some_and(|last| Rc::ptr_eq(&last.plan, &launch.plan));
+        let ahead =
+            self.ahead.take_if(|ahead| is_repeated || Rc::ptr_eq(ahead.furnished.plan(), &launch.plan));
+        self.expected = (is_repeated || ahead.is_some()).then(|| launch.clone());
+        if let Some(ahead) = ahead
+            && Rc::ptr_eq(ahead.furnished.plan(), &launch.plan)
+            && are_open([ahead.furnished.as_fd(), ahead.keeper.as_fd()])
+            && self.launcher.bring_up_to_date(&ahead.furnished)
+        {
+            return Ok(ahead);
+        }
+        let spare = self.pool.take(grouping(&launch))?;
+        let furnished = self.launcher.furnish(spare.setup, launch).map_err(to_error)?;
+        Ok(Sandbox { id: spare.id, keeper: spare.keeper, furnished })
+    }
+
+    pub(crate) fn restock(&mut self) {
+        self.pool.restock(SPARES - usize::from(self.ahead.is_some()));
+    }
+
+    /// Takes in the spawner's deliveries. Returns whether it is still there.
+    pub(crate) fn hear_spawner(&mut self) -> bool {
+        let is_there = self.pool.collect();
+        if let Some(launch) = self.expected.take() {
+            let (wanted, mut taken) = (grouping(&launch), None);
+            let take = || {
+                let spare = self.pool.take_ready(wanted)?;
+                taken = Some((spare.id, spare.keeper));
+                Some(spare.setup)
+            };
+            let furnished = self.launcher.furnish_ahead(take, launch);
+            self.ahead =
+                furnished.zip(taken).map(|(furnished, (id, keeper))| Sandbox { id, keeper, furnished });
+            // Not after every delivery: a host on which preparing fails would never come to rest.
+            self.restock();
+        }
+        is_there
+    }
+
+    pub(crate) fn mount_table(&self) -> BorrowedFd<'_> {
+        self.mount_table.as_fd()
+    }
+
+    /// A sandbox that was furnished ahead would miss a new mount, and keep an unmounted disk in use.
+    pub(crate) fn notice_mounts(&mut self) {
+        if self.ahead.take().is_some() {
+            self.restock();
+        }
+    }
+
+    pub(crate) fn spares(&self) -> Vec<SessionId> {
+        self.pool.ids().chain(self.ahead.as_ref().map(|ahead| ahead.id)).collect()
+    }
+}
+
+fn grouping(launch: &Launch) -> Grouping {
+    if launch.plan.limits.group.is_some() { Grouping::Limited } else { Grouping::Unlimited }
+}
