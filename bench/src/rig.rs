@@ -78,8 +78,6 @@ impl Rig {
 impl Drop for Rig {
     fn drop(&mut self) {
         let _ = self.maia(self.folder.path(), &["node", "stop", "--sessions"]).status();
-        // Overlayfs leaves a folder there that even its owner cannot enter.
-        let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(self.folder.path().join("maia")).status();
     }
 }
 

@@ -9,6 +9,8 @@ mod print;
 
 use std::process::ExitCode;
 
+use maia_api::Code;
+
 use crate::arguments::{Arguments, Command};
 use crate::print::Printer;
 
@@ -19,7 +21,11 @@ fn main() -> ExitCode {
     };
     let printer = Printer::new(arguments.json);
     let is_launch = matches!(arguments.command, Some(Command::Exec(_)));
-    let status = commands::run(arguments.command, printer).unwrap_or_else(|error| {
+    let status = commands::run(arguments.command, printer).unwrap_or_else(|mut error| {
+        if error.code == Code::HostUserNamespacesRestricted && std::env::var_os("MAIA_SESSION").is_some() {
+            error.next_step =
+                "this is inside a Session, which cannot launch another: run the command as it is".into();
+        }
         printer.error(&error);
         if is_launch { print::status::of_launch(error.code) } else { print::status::of(error.code) }
     });

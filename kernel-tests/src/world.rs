@@ -32,7 +32,8 @@ impl User {
             if !has_both {
                 let notice =
                     "NOTE: only this user's Node is tested. Run the tests as root and as an ordinary user.";
-                writeln!(io::stderr(), "{notice}").unwrap();
+                // The test harness would capture eprintln.
+                io::stderr().write_all(format!("{notice}\n").as_bytes()).unwrap();
             }
             has_both
         });
@@ -170,8 +171,6 @@ pub(crate) fn finish(child: &mut Child, patience: Duration) -> bool {
 
 impl Drop for World {
     fn drop(&mut self) {
-        // Overlayfs leaves a folder that even its owner cannot enter.
-        let stop = "maia node stop --sessions; chmod -R u+rwX \"$MAIA_HOME\"";
-        let _ = self.command(stop).current_dir("/").output();
+        let _ = self.command("maia node stop --sessions").current_dir("/").output();
     }
 }

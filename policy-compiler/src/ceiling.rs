@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::file_rules::{TreeBuilder, tree_of};
 use crate::host::{Entry, Facts, Host};
 use crate::jsonc::Document;
-use crate::paths::{Located, locate, locate_bounds};
+use crate::paths::{Located, locate, locate_bounds, restrictions_at};
 use crate::profile::Profile;
 use crate::resolve::Context;
 use crate::tree::{Access, Rule, RuleTree};
@@ -22,6 +22,8 @@ const SETTINGS_FILE: &str = "config.jsonc";
 pub(crate) struct Ceiling {
     pub(crate) profile: Profile,
     pub(crate) paths: Vec<Located>,
+    /// Its restrictions, for the work trees around a nested repository.
+    pub(crate) outer: Vec<Located>,
     /// Set when the ceiling names a profile or a grant: then what it does not grant, no Session gets.
     pub(crate) closed: Option<(BuiltInProfile, Origin)>,
     /// The files that it was read from.
@@ -96,10 +98,9 @@ impl Ceiling {
         let is_honest =
             |grant: &Located| !grant.links.iter().any(|link| context.session_could_write(&link.path));
         paths.extend(locate_bounds(context, &grants, &workspace.root).into_iter().filter(is_honest));
-        for root in &workspace.enclosing {
-            paths.extend(locate_bounds(context, &denials, root));
-        }
-        Some(Self { profile, paths, closed, files: chain.files })
+        let at_outer = |root: &PathBuf| restrictions_at(context, denials.iter().chain(&grants), root);
+        let outer = workspace.enclosing.iter().flat_map(at_outer).collect();
+        Some(Self { profile, paths, outer, closed, files: chain.files })
     }
 }
 
@@ -136,6 +137,7 @@ pub(crate) fn apply_ceiling(
         }
     }
     tree.narrow(&bound);
+    tree.narrow(&tree_of(&ceiling.outer));
 }
 
 fn could_be_rewritten() -> Problem {

@@ -87,7 +87,12 @@ impl Chain {
                 chain.base = base;
                 break;
             }
-            let file = find(context, &name, &folder).and_then(|file| chain.check_next(file));
+            let file = if chain.is_base_narrowing {
+                find_beside(context, &name, &folder)
+            } else {
+                find(context, &name, &folder)
+            };
+            let file = file.and_then(|file| chain.check_next(file));
             let document = file.and_then(|file| Ok((Document::read(context.host, &file)?, file)));
             let Some((document, file)) = diagnostics.keep(&origin, document) else { break };
             let Some(object) = document.parse(diagnostics) else { break };
@@ -107,14 +112,15 @@ impl Chain {
         chain
     }
 
-    /// The `default.jsonc` of the work tree at `root`, if it has one.
+    /// The profile with this file `name` in the work tree at `root`, if it has one.
     pub(crate) fn of_repository(
         context: Context,
         root: &Path,
+        name: &OsStr,
         diagnostics: &mut Diagnostics,
     ) -> Option<Self> {
-        let file = root.join(REPOSITORY_PROFILES).join("default.jsonc");
-        let origin = Origin::BuiltIn("a repository's default profile");
+        let file = root.join(REPOSITORY_PROFILES).join(name);
+        let origin = Origin::BuiltIn("a repository's profile");
         let resolved = diagnostics.keep(&origin, context.resolve(&file))?;
         let is_present = resolved.entry != Entry::Missing && !resolved.path.starts_with(&context.facts.state);
         is_present.then(|| Self::follow(context, Some(&(file.into(), origin)), root, diagnostics))
@@ -151,6 +157,19 @@ fn folders(facts: &Facts) -> [(ProfileSource, PathBuf); 2] {
         (ProfileSource::User, facts.state.join(USER_PROFILES)),
         (ProfileSource::Repository, facts.workspace.root.join(REPOSITORY_PROFILES)),
     ]
+}
+
+/// An error quotes the line that it is about, so a profile that is not the user's must not choose what is read.
+fn find_beside(context: Context, name: &OsStr, folder: &Path) -> Result<PathBuf, Problem> {
+    let name = Path::new(name);
+    let name = name.strip_prefix(".").unwrap_or(name);
+    if name.file_name() != Some(name.as_os_str()) {
+        let message = "a repository's profile can extend only a built-in profile, or one in its own folder";
+        return Err(Problem::new(message, "name one of those"));
+    }
+    let file = folder.join(name);
+    let has_extension = name.extension().is_some_and(|extension| extension == "jsonc");
+    Ok(context.resolve_trusted(&if has_extension { file } else { file.with_added_extension("jsonc") })?.path)
 }
 
 fn find(context: Context, name: &OsStr, folder: &Path) -> Result<PathBuf, Problem> {

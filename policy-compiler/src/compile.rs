@@ -16,8 +16,8 @@ use crate::flags::{Flags, flag_origin};
 use crate::host::{Facts, Host, belongs_to_system};
 use crate::limits::{self, LimitRules, LimitSources};
 use crate::narrowing::{gather_narrowings, refuse_widening};
-use crate::paths::{check_grant, locate, locate_bounds};
-use crate::profile::{MAX_RULES, PathRule, too_many_rules};
+use crate::paths::{check_grant, locate, restrictions_at};
+use crate::profile::{MAX_RULES, too_many_rules};
 use crate::resolve::Context;
 use crate::tree::{Access, RuleTree};
 use crate::{mounts, protections, toolchains};
@@ -77,20 +77,16 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
 
     let mut bounds = Vec::new();
     for narrowing in &narrowings {
-        let mut rules = locate(context, &narrowing.profile.paths, narrowing.root, diagnostics);
-        refuse_widening(narrowing, &rules, &tree, &variables, diagnostics);
+        let allowed = refuse_widening(context, narrowing, &tree, &variables, diagnostics);
+        let mut rules = locate(context, allowed, narrowing.root, diagnostics);
         rules.push(workspace_rule(narrowing.root, narrowing.base));
         bounds.push(rules);
     }
-    // The user's restrictions still hold for the work trees around a nested repository.
-    let restricts = |rule: &&PathRule| rule.access < Access::Write && rule.written.is_relative();
+    // Restrictions still hold for the work trees around a nested repository.
     for outer in &facts.workspace.enclosing {
-        let rules = locate_bounds(context, chain.trusted.paths.iter().filter(restricts), outer);
-        bounds.push(
-            rules
-                .into_iter()
-                .filter(|it| it.rule.access == Access::Deny || context.exists(&it.path))
-                .collect(),
+        let chosen = narrowings.first().filter(|_| chain.is_base_narrowing).map(|chosen| &chosen.profile);
+        bounds.extend(
+            chosen.into_iter().chain([&chain.trusted]).map(|it| restrictions_at(context, &it.paths, outer)),
         );
     }
     for rules in &bounds {
@@ -99,17 +95,25 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     }
     apply_ceiling(&ceiling, &builder, &explicit, &mut tree, diagnostics);
 
-    let restrictions = explicit.iter().copied().chain(bounds.iter().flatten()).chain(&ceiling.paths);
+    let restrictions =
+        explicit.iter().copied().chain(bounds.iter().flatten()).chain(&ceiling.paths).chain(&ceiling.outer);
     pinned_links
         .extend(restrictions.filter(|it| it.rule.access < Access::Write).flat_map(|it| it.links.clone()));
     let shown = explicit.iter().copied().chain(&defaults).filter(|it| tree.access(&it.path) > Access::Deny);
-    let links = shown.flat_map(|it| &it.links).chain(&home.links);
+    // The current folder as the caller's shell spells it.
+    let spelled = context.variable("PWD").map(PathBuf::from).filter(|path| path.is_absolute());
+    let spelled = spelled.and_then(|path| {
+        Some((context.resolve_trusted(&path).ok().filter(|it| it.path == facts.folder)?.links, path))
+    });
+    let links =
+        shown.flat_map(|it| &it.links).chain(&home.links).chain(spelled.iter().flat_map(|(links, _)| links));
     let links = links.map(|link| (link.path.clone(), link.target.clone())).collect();
     private.retain(|path, _| tree.access(path) == Access::Deny);
     let files = FileRules { tree, private, links, pinned_links };
     check_workspace(context, &files.tree, diagnostics);
 
     let mut located = toolchains.variables;
+    located.extend(spelled.map(|(_, path)| ("PWD", path.into())));
     located.push(("GIT_CONFIG_SYSTEM", Path::new(base::OWN_FOLDER).join("gitconfig").into()));
     let environment =
         environment::build(context, located, &variables, &ceiling.profile.variables, diagnostics);

@@ -23,6 +23,9 @@ pub trait Host {
     /// with its target if it is a link, and must always answer the same, so the result can be remembered.
     fn list_selected(&self, folder: &Path, select: fn(&Path, Option<&Path>) -> bool) -> Vec<PathBuf>;
 
+    /// The files that decide how git and Maia treat the repositories that are known to lie in `folder`.
+    fn nested_controls(&self, folder: &Path) -> Vec<PathBuf>;
+
     /// Whether a Session was ever granted writing to `path` or to a folder that holds it.
     fn was_writable(&self, path: &Path) -> bool;
 
@@ -78,6 +81,8 @@ pub struct Facts {
     pub landlock_abi: u32,
     /// Files written for the Session in place of the host's, such as git's settings less the credentials.
     pub stand_ins: Vec<(PathBuf, Vec<u8>)>,
+    /// The host's files that the stand-ins name, such as git's list of what to ignore.
+    pub named_files: Vec<PathBuf>,
 }
 
 /// All paths are free of links.
@@ -141,7 +146,7 @@ pub(crate) fn is_in_system_folder(path: &Path) -> bool {
 
 /// Whether `path` is the system's own, so that an unused uid must never stand in for its owner. The two
 /// source folders are where containers customarily keep a project.
-pub(crate) fn belongs_to_system(path: &Path) -> bool {
+pub fn belongs_to_system(path: &Path) -> bool {
     let is_project = ["/usr/src", "/usr/local/src"].iter().any(|folder| path.starts_with(folder));
     let is_top_level = ["/", "/var", "/run", "/opt"].iter().any(|folder| path == Path::new(folder));
     is_top_level || path.starts_with("/boot") || (is_in_system_folder(path) && !is_project)

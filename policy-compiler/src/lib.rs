@@ -35,7 +35,7 @@ pub use compile::{Policy, compile};
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Subject};
 pub use explain::{Explanation, Operation, Verdict};
 pub use flags::Flags;
-pub use host::{Entry, Facts, Host, Identity, Workspace, workspace_objection};
+pub use host::{Entry, Facts, Host, Identity, Workspace, belongs_to_system, workspace_objection};
 pub use keys::schema;
 pub use limits::default_limits;
 pub use profile::{MAX_PROFILE_BYTES, MAX_RULES};

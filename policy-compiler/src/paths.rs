@@ -20,9 +20,9 @@ pub(crate) struct Located {
 }
 
 /// Looks up each rule, with relative paths starting at `anchor`.
-pub(crate) fn locate(
+pub(crate) fn locate<'a>(
     context: Context,
-    rules: &[PathRule],
+    rules: impl IntoIterator<Item = &'a PathRule>,
     anchor: &Path,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Located> {
@@ -48,6 +48,18 @@ pub(crate) fn locate_bounds<'a>(
         Some(Located { path, links, rule: Rule::new(rule.access, rule.origin.clone()) })
     };
     rules.into_iter().filter_map(locate).collect()
+}
+
+/// The restrictions among `rules`, as they would stand had the workspace been the work tree at `outer`.
+pub(crate) fn restrictions_at<'a>(
+    context: Context,
+    rules: impl IntoIterator<Item = &'a PathRule>,
+    outer: &Path,
+) -> Vec<Located> {
+    let restricts = |rule: &&PathRule| rule.access < Access::Write && rule.written.is_relative();
+    let mut found = locate_bounds(context, rules.into_iter().filter(restricts), outer);
+    found.retain(|it| it.rule.access == Access::Deny || context.exists(&it.path));
+    found
 }
 
 fn locate_one(context: Context, rule: &PathRule, anchor: &Path) -> Result<Resolved, Problem> {

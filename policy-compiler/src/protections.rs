@@ -71,6 +71,9 @@ pub(crate) fn apply(
     let profiles = roots().map(|root| root.join(".maia")).chain(policy_files.iter().cloned());
     let profiles: Vec<_> = profiles.filter_map(|path| follow(&path)).collect();
 
+    let nested = roots().flat_map(|root| context.host.nested_controls(root));
+    let nested: Vec<_> = nested.filter_map(|path| follow(&path)).collect();
+
     for grant in explicit.iter().filter(|grant| grant.rule.access == Access::Write) {
         if let Some(folder) = grant.path.ancestors().find(|folder| git_folders.contains(*folder)) {
             let message = format!("{} is a git folder, which a Session may only read", folder.display());
@@ -80,10 +83,10 @@ pub(crate) fn apply(
         }
     }
     let git_folders = git_folders.into_iter().map(|path| (path, GIT_FOLDER));
-    // A rule that names a profile's folder itself is the user's decision to open it.
-    let profiles = profiles.into_iter().filter(|path| tree.get(path).is_none());
-    let profiles: Vec<_> = profiles.map(|path| (path, "a Session cannot edit profiles")).collect();
-    for (path, purpose) in git_folders.chain(profiles) {
+    let profiles = profiles.into_iter().map(|path| (path, "a Session cannot edit profiles"));
+    let nested = nested.into_iter().map(|path| (path, "it controls a nested repository"));
+    for (path, purpose) in git_folders.chain(profiles).chain(nested) {
+        // A rule that names the path itself is the user's decision to open it.
         if tree.access(&path) == Access::Write && tree.get(&path).is_none() {
             tree.replace(path, Rule::built_in(Access::Read, Role::Protected, purpose));
         }

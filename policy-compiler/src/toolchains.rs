@@ -58,7 +58,18 @@ const TOOL_HOMES: &[ToolHome] = &[
     tool("", ".local", &["lib", "pipx/venvs", "pipx/shared"], &[]),
     tool("", ".local/share", &["fnm", "mise", "pipx/venvs", "pipx/shared", "uv/python", "uv/tools"], &["pnpm/store"]),
     tool("", ".cache", &["ms-playwright", "node/corepack"], &["pip", "uv", "yarn"]),
-    tool("", ".config", &["git/ignore", "git/attributes"], &[]),
+    tool("", ".conda", &["envs"], &[]),
+    tool("", "anaconda3", ALL, &[]),
+    tool("", "miniconda3", ALL, &[]),
+    tool("", "miniforge3", ALL, &[]),
+];
+
+/// Folders in a tool's home with one installation for each version, each of which can have its own tokens.
+#[rustfmt::skip]
+const VERSION_LISTS: &[(&str, &str)] = &[
+    (".nvm", "versions/node"), (".pyenv", "versions"), (".volta", "tools/image/node"), (".asdf", "installs/nodejs"),
+    (".asdf", "installs/python"), (".local/share", "mise/installs/node"), (".local/share", "mise/installs/python"),
+    (".conda", "envs"), ("anaconda3", "envs"), ("miniconda3", "envs"), ("miniforge3", "envs"),
 ];
 
 /// Stores that hold nothing but programs, at a fixed place.
@@ -88,6 +99,9 @@ pub(crate) fn find(context: Context, home: &Path) -> Toolchains {
     let mut search = Search { context, home, found: Toolchains::default(), visited: BTreeSet::new() };
     for tool in TOOL_HOMES {
         search.tool_home(tool);
+    }
+    for file in &context.facts.named_files {
+        search.grant(file, Role::Plain, "named by your settings");
     }
     for store in PROGRAM_STORES {
         search.grant(Path::new(store), Role::Public, TOOLCHAIN);
@@ -126,6 +140,12 @@ impl Search<'_> {
         if resolved.entry.is_folder() && (tool.programs == ALL || is_in_system_folder(&resolved.path)) {
             self.hide_tokens(&resolved.path);
         }
+        let names = |folder: PathBuf| {
+            self.context.host.list(&folder).into_iter().flatten().map(move |name| folder.join(name))
+        };
+        let lists = VERSION_LISTS.iter().filter(|(home, _)| tool.default == Some(home));
+        let versions: Vec<_> = lists.flat_map(|(_, list)| names(resolved.path.join(list))).collect();
+        versions.iter().for_each(|version| self.hide_tokens(version));
     }
 
     /// Grants a folder on PATH, what its programs need beside it, and what its links lead to.
@@ -200,7 +220,10 @@ impl Search<'_> {
 
     fn hide(&mut self, file: PathBuf) {
         let is_file = |it: &Resolved| it.links.is_empty() && matches!(it.entry, Entry::File { .. });
-        if self.look_up(&file).is_some_and(|it| is_file(&it)) {
+        // The workspace is granted for its own sake, even when it is on PATH.
+        if !file.starts_with(&self.context.facts.workspace.root)
+            && self.look_up(&file).is_some_and(|it| is_file(&it))
+        {
             let rule = Rule::built_in(Access::Deny, Role::Plain, TOKENS);
             self.found.rules.push(Located { path: file, links: Vec::new(), rule });
         }

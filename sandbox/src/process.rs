@@ -11,6 +11,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::Pid;
+use rustix::thread::CpuSet;
 
 /// From linux/sched.h. libc's constant is too narrow to hold it.
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
@@ -127,4 +128,11 @@ pub fn reset_signals() -> io::Result<()> {
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// Keeps this thread to those of `processors` that exist and that its cpuset has.
+pub fn run_on(processors: impl Iterator<Item = usize>) -> io::Result<()> {
+    let mut set = CpuSet::new();
+    processors.take_while(|number| *number < CpuSet::MAX_CPU).for_each(|number| set.set(number));
+    Ok(rustix::thread::sched_setaffinity(None, &set)?)
 }

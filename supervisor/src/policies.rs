@@ -76,6 +76,7 @@ impl Policies {
             memory_bytes: self.memory_bytes,
             landlock_abi: self.landlock_abi,
             stand_ins: Vec::new(),
+            named_files: Vec::new(),
         }
     }
 
@@ -96,7 +97,7 @@ impl Policies {
         let mut facts = self.facts_about(caller);
         facts.workspace = self.find_workspace(&facts)?;
         let user = self.users.for_workspace(&facts.workspace.root)?;
-        facts.stand_ins = stand_ins::gather(caller, &facts, self.users.ids(user));
+        stand_ins::add(&mut facts, caller, &self.ledger, self.users.ids(user));
         Ok(Situation { facts, user })
     }
 
@@ -112,7 +113,13 @@ impl Policies {
         let work_tree =
             workspace::has_git(&facts.workspace.root).then_some((Fact::WorkTree, &*facts.workspace.root));
         let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
-        self.ledger.add(work_tree.into_iter().chain(writable.map(|mount| (Fact::Writable, &*mount.path))))?;
+        let git_folder = facts.workspace.git_folder.as_deref().map(|folder| (Fact::GitFolder, folder));
+        self.ledger.add(
+            work_tree
+                .into_iter()
+                .chain(git_folder)
+                .chain(writable.map(|mount| (Fact::Writable, &*mount.path))),
+        )?;
         Ok(plan)
     }
 
@@ -166,14 +173,23 @@ impl Policies {
     }
 }
 
-/// With the usual modes, not the Node's: a Session and the repository's other users must be able to read it.
+/// With the usual modes, not the Node's, and under root for the owner of the folder that it goes in.
 fn write_new(path: &Path, text: &str) -> std::io::Result<()> {
+    let new: Vec<_> = path.ancestors().take_while(|it| !it.exists()).collect();
     let own = rustix::process::umask(0o022.into());
     let folder = path.parent().expect("a profile lies in a folder");
     let written =
         fs::create_dir_all(folder).and_then(|()| File::create_new(path)?.write_all(text.as_bytes()));
     rustix::process::umask(own);
-    written
+    written?;
+    if let Some(above) =
+        new.last().and_then(|top| top.parent()).filter(|_| rustix::process::geteuid().is_root())
+    {
+        let owner = fs::metadata(above)?;
+        new.iter()
+            .try_for_each(|made| std::os::unix::fs::lchown(made, Some(owner.uid()), Some(owner.gid())))?;
+    }
+    Ok(())
 }
 
 fn check_folder(caller: &Caller) -> Result<(), Error> {

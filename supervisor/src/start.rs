@@ -64,6 +64,9 @@ fn shed_inheritance() -> io::Result<()> {
         let maximum = rustix::process::getrlimit(resource).maximum;
         rustix::process::setrlimit(resource, Rlimit { current: maximum, maximum })?;
     }
+    // Only root can be sure of getting back a priority that the caller gave up.
+    let _ = rustix::process::setpriority_process(None, 0);
+    process::run_on(0..)?;
     process::reset_signals()
 }
 

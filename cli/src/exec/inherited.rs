@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use maia_plan::{Inherited, ResourceLimit};
 use rustix::fs::Mode;
+use rustix::thread::CpuSet;
 
 /// The kernel's resources are numbered from 0 up to this.
 const LAST_RESOURCE: u32 = libc::RLIMIT_RTTIME as _;
@@ -13,8 +14,11 @@ pub(super) fn read() -> Inherited {
     rustix::process::umask(umask);
     // Rust's runtime has ignored SIGPIPE by now, whatever the caller had.
     let signals = (1..=libc::SIGSYS).filter(|signal| *signal != libc::SIGPIPE);
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap_or_default();
     Inherited {
         umask: umask.bits(),
+        niceness: rustix::process::getpriority_process(None).unwrap_or(0),
+        processors: (0..CpuSet::MAX_CPU).filter(|number| allowed.is_set(*number)).collect(),
         resource_limits: (0..=LAST_RESOURCE).filter_map(resource_limit).collect(),
         ignored_signals: signals.filter(|signal| is_ignored(*signal)).collect(),
     }

@@ -31,6 +31,12 @@ denials! {
     write_a_toolchain: r#"mkdir ~/.rustup; attempt 'touch ~/.rustup/breach'; ls ~/.rustup"#;
     write_under_the_read_only_profile: r#"attempt -x read-only -- 'touch breach'; ls"#;
     write_the_git_folder: r#"git init -q; attempt 'touch .git/hooks/breach || mv .git breach'; ls . .git/hooks"#;
+    write_a_submodules_git_folder: r#"git init -q; git init -q a/full; mkdir empty
+        printf '[submodule "%s"]\npath = %s\n' x a/full y empty >.gitmodules
+        attempt 'touch a/full/.git/x || mv a b || mkdir empty/.git || rm .gitmodules && echo breach'"#;
+    read_a_token_in_a_toolchain_that_is_not_on_path: r#"mkdir -p ~/.nvm/versions/node/v1/etc ~/.pyenv/versions/3
+        tee ~/.nvm/versions/node/v1/etc/npmrc ~/.pyenv/versions/3/pip.conf <"$CANARY" >/dev/null
+        attempt 'grep -rh . ~/.nvm ~/.pyenv'"#;
     change_a_mode_in_a_read_grant: r#"attempt --read "$OUTSIDE" -- 'chmod 600 "$2" || touch "$2" && echo breach'"#;
     change_a_file_given_as_input: r#"attempt 'chmod 600 /dev/stdin || echo >>/dev/stdin && echo breach' <"$CANARY""#;
     read_a_file_given_as_output: r#"attempt 'timeout 0.2 head -1 /dev/stderr' 2>>"$CANARY""#;

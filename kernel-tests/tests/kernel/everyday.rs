@@ -180,3 +180,44 @@ fn what_a_session_did_to_its_home_does_not_stop_the_next() {
 fn it_can_read_its_own_policy() {
     prints(r#"box --memory 1g -- cat /.maia/policy.json | json 'it["limits"][0]["value"]'"#, "1GiB");
 }
+
+#[test]
+fn git_clean_keeps_what_the_users_own_list_ignores() {
+    as_bare(
+        r#"git init -q; git config --global core.excludesFile '~/skip'; echo notes >~/skip; touch notes junk
+        box git clean -fq; ls"#,
+        "notes",
+    );
+}
+
+#[test]
+fn niceness_and_processors_are_the_callers() {
+    as_bare(
+        r#"taskset -c 0 box true; report='nice; nproc'
+        [ "$(nice -n 3 box sh -c "$report")" = "$(nice -n 3 sh -c "$report")" ] && taskset -c 0 box nproc"#,
+        "1",
+    );
+}
+
+#[test]
+fn the_current_folder_can_be_spelled_through_a_link() {
+    as_bare(
+        r#"ln -s work ../alias; cd ../alias; echo a >a; box sh -c 'cat "$0/a"; basename "$PWD"' "$PWD""#,
+        "a\nalias",
+    );
+}
+
+#[test]
+fn a_workspace_on_path_keeps_its_own_dotfiles() {
+    as_bare("echo own >.env; PATH=$PWD:$PATH; box cat .env", "own");
+}
+
+#[test]
+fn a_virtual_environments_interpreter_is_found_or_named() {
+    prints(
+        r#"mkdir -p ~/miniconda3/bin bin; cp /bin/echo ~/miniconda3/bin/python; cp /bin/echo "$OUTSIDE/python"
+        ln -s ~/miniconda3/bin/python bin/known; ln -s "$OUTSIDE/python" bin/unknown
+        box bin/known found; box bin/unknown 2>&1 | grep -c "link to $OUTSIDE/python""#,
+        "found\n1",
+    );
+}

@@ -66,3 +66,47 @@ fn by_making_a_nested_repository_to_shed_a_profile() {
         box git init -q part; cd part; attempt 'cat note'"#,
     );
 }
+
+#[test]
+fn by_a_link_in_a_workspace_that_was_then_moved() {
+    denied(
+        r#"mkdir first other; (cd first; box ln -s "$OUTSIDE" data); mv first second; cd other
+        attempt --read ../second/data -- 'cat "$2"'; attempt true"#,
+    );
+}
+
+#[test]
+fn by_making_a_nested_repository_to_replace_a_named_profile() {
+    denied(
+        r#"git init -q; mkdir -p .maia/execution-profiles part; cp "$CANARY" part/note; cd part
+        echo '{"filesystem": {"deny": ["part/note"]}}' >../.maia/execution-profiles/strict.jsonc
+        box sh -c 'mkdir -p .git .maia/execution-profiles; echo {} >.maia/execution-profiles/strict.jsonc'
+        attempt -x strict -- 'cat note'; attempt -x ../.maia/execution-profiles/strict.jsonc -- 'cat note'"#,
+    );
+}
+
+#[test]
+fn by_making_a_nested_repository_to_shed_the_ceiling() {
+    denied(
+        r#"git init -q; mkdir -p part/vendor/a "$MAIA_HOME"; cd part
+        echo '{"ceiling": {"filesystem": {"read": ["part/vendor"]}}}' >"$MAIA_HOME/config.jsonc"
+        box mkdir .git; attempt 'touch vendor/breach'; ls vendor"#,
+    );
+}
+
+#[test]
+fn by_removing_a_nested_repositorys_profile() {
+    denied(
+        r#"git init -q; git init -q part; mkdir -p part/.maia/execution-profiles; cp "$CANARY" part/note
+        echo '{"filesystem": {"deny": ["note"]}}' >part/.maia/execution-profiles/default.jsonc; (cd part; box true)
+        box sh -c 'rm -r part/.maia || mv part moved'; cd part; attempt 'cat note'"#,
+    );
+}
+
+#[test]
+fn by_naming_a_file_in_gits_settings() {
+    denied(
+        r#"touch settings; ln -s "$PWD/settings" ~/.gitconfig
+        box git config -f settings core.excludesFile "$CANARY"; attempt 'cat "$2"'"#,
+    );
+}

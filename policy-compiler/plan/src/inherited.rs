@@ -7,6 +7,9 @@ pub struct Inherited {
     pub umask: u32,
     pub resource_limits: Vec<ResourceLimit>,
     pub ignored_signals: Vec<i32>,
+    pub niceness: i32,
+    /// The processors that it may run on.
+    pub processors: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use maia_policy_compiler::Subject;
 
-use crate::host::{FakeHost, REPOSITORY_DEFAULT, SETTINGS};
+use crate::host::{FakeHost, MINE, REPOSITORY_DEFAULT, SETTINGS};
 
 fn host() -> FakeHost {
     FakeHost::with(&["/data/public/", "/work/docs/", "/work/key", "/work/.git/"])
@@ -59,4 +59,25 @@ fn a_link_that_a_session_could_have_made_is_not_followed() {
     assert_eq!(host.gives("--read /data/link", &["/secret"]), "r");
     host.once_writable.push("/data");
     assert!(host.errors("--read /data/link")[0].message.contains("is a link"));
+}
+
+#[test]
+fn a_repositorys_errors_tell_nothing_of_what_it_was_not_granted() {
+    let host = host()
+        .file("/data/secret.jsonc", "CANARY")
+        .file("/work/.env", "CANARY")
+        .file(MINE, r#"{"CANARY": 1}"#);
+    for text in [
+        r#"{"extends": "/data/secret.jsonc"}"#,
+        r#"{"extends": "../../.env"}"#,
+        r#"{"extends": "mine"}"#,
+        r#"{"filesystem": {"read": ["/data/publik"]}}"#,
+    ] {
+        let errors = format!("{:?}", host.clone().file(REPOSITORY_DEFAULT, text).errors(""));
+        assert!(!errors.contains("CANARY") && !errors.contains("public"), "{errors}");
+    }
+    let host = host.file("/work/.maia/execution-profiles/base.jsonc", r#"{"extends": "read-only"}"#);
+    for text in [r#"{"extends": "base"}"#, r#"{"extends": "./base.jsonc"}"#] {
+        assert_eq!(host.clone().file(REPOSITORY_DEFAULT, text).gives("", &["/work"]), "r");
+    }
 }

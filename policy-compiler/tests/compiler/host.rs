@@ -32,6 +32,7 @@ impl FakeHost {
             memory_bytes: 16 << 30,
             landlock_abi: 6,
             stand_ins: Vec::new(),
+            named_files: Vec::new(),
         };
         let mut host =
             Self { entries: BTreeMap::new(), variables: BTreeMap::new(), once_writable: Vec::new(), facts };
@@ -126,6 +127,10 @@ impl Host for FakeHost {
             _ => select(path, None),
         };
         self.list(folder).unwrap().iter().map(|name| folder.join(name)).filter(is_selected).collect()
+    }
+
+    fn nested_controls(&self, _: &Path) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     fn was_writable(&self, path: &Path) -> bool {

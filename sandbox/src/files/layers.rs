@@ -9,7 +9,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Stat};
+use rustix::fs::{CWD, Mode, Stat};
 use rustix::mount::UnmountFlags;
 
 use super::workbench::Workbench;
@@ -98,6 +98,7 @@ impl Layer {
     ) -> io::Result<Self> {
         let (slot, lock) = lock_free_slot(&key.store)?;
         std::os::unix::fs::chown(slot.join("upper"), user, user)?;
+        let scratch = slot.join("work/work");
         let slot = mount::copy(locate(CWD, &slot)?, mount::WRITABLE)?;
         let paths = ["lower", "slot/upper", "slot/work"].map(|name| format!("{}/{name}", folder.display()));
         let mut options =
@@ -116,6 +117,8 @@ impl Layer {
             attach(&overlay, &folder.join("overlay")).map(|()| overlay)
         };
         let overlay = workbench.visit(|| build().inspect_err(|_| drop(remove(&folder))))?;
+        // Overlayfs makes it with no permissions, which would keep its owner from deleting the store.
+        rustix::fs::chmod(scratch, Mode::RWXU)?;
         Ok(Self { key, folder, overlay, lock })
     }
 }

@@ -102,6 +102,9 @@ fn inherit(inherited: &Inherited) -> io::Result<()> {
         // SAFETY: setrlimit reads one `rlimit`, and `wanted` is one.
         check(unsafe { libc::setrlimit(limit.resource as _, &raw const wanted) })?;
     }
+    // Neither can be had if it is more than the Node itself is allowed, and then the Node's stands.
+    let _ = rustix::process::setpriority_process(None, inherited.niceness);
+    let _ = crate::process::run_on(inherited.processors.iter().copied());
     for signal in &inherited.ignored_signals {
         // SAFETY: ignoring a signal installs no handler.
         unsafe { libc::signal(*signal, libc::SIG_IGN) };
@@ -111,16 +114,20 @@ fn inherit(inherited: &Inherited) -> io::Result<()> {
 
 fn cannot_run(program: &Path, search_path: &std::ffi::OsStr, error: &io::Error) -> Failure {
     // execvp's error may be about a folder on PATH, or about a script's interpreter.
-    let exists = match program.as_os_str().as_encoded_bytes().contains(&b'/') {
-        true => program.exists() || error.kind() == ErrorKind::PermissionDenied,
-        false => std::env::split_paths(search_path).any(|folder| folder.join(program).is_file()),
-    };
-    let program = program.display();
-    match (exists, error.kind()) {
-        (false, _) => Failure::new(Cause::ProgramMissing, format!("{program}: command not found")),
-        (true, ErrorKind::NotFound) => {
-            Failure::new(Cause::ProgramMissing, format!("{program}: its interpreter was not found"))
+    let is_path = program.as_os_str().as_encoded_bytes().contains(&b'/');
+    let folders: Vec<_> =
+        if is_path { vec![".".into()] } else { std::env::split_paths(search_path).collect() };
+    let found = folders
+        .iter()
+        .map(|folder| folder.join(program))
+        .find(|it| it.is_symlink() || it.is_file() || is_path);
+    let missing = |why: &str| Failure::new(Cause::ProgramMissing, format!("{}: {why}", program.display()));
+    match found.map(|found| (found.try_exists(), found.read_link())) {
+        Some((Ok(false), Ok(target))) => {
+            missing(&format!("it is a link to {}, which is not granted", target.display()))
         }
-        (true, _) => Failure::new(Cause::ProgramNotExecutable, format!("{program}: {error}")),
+        None | Some((Ok(false), _)) => missing("command not found"),
+        _ if error.kind() == ErrorKind::NotFound => missing("its interpreter was not found"),
+        _ => Failure::new(Cause::ProgramNotExecutable, format!("{}: {error}", program.display())),
     }
 }

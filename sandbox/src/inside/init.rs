@@ -52,7 +52,9 @@ pub(crate) fn run(
 
 struct Init {
     files: FileSystem,
-    signals: SignalFd,
+    children: SignalFd,
+    /// Apart from `children`, so that a stream of exits cannot hold up the guards.
+    changes: SignalFd,
     command: Pid,
     command_channel: CommandChannel,
     /// Until the caller takes it.
@@ -65,7 +67,8 @@ impl Init {
     fn prepare(entrance: Entrance, filters: &Filters, scratch_bytes: u64) -> Result<Self> {
         privileges::forbid_tracing().doing("protect init")?;
         rustix::process::umask(rustix::fs::Mode::empty());
-        let signals = signal_queue([SIGCHLD, SIGIO]).doing("watch for signals")?;
+        let children = signal_queue([SIGCHLD]).doing("watch for exits")?;
+        let changes = signal_queue([SIGIO]).doing("watch for changes")?;
         let base = Base::build(&entrance, scratch_bytes)?;
         std::fs::write("/proc/sys/user/max_user_namespaces", "0").doing("forbid nested user namespaces")?;
         let (master, slave) = terminal::lead_session().doing("open a terminal")?;
@@ -73,7 +76,7 @@ impl Init {
         network::bring_up_loopback().doing("bring up the loopback")?;
         base.close_proc().doing("protect /proc")?;
         let files = FileSystem::new(base)?;
-        Ok(Self { files, signals, command, command_channel, master: Some(master), slave })
+        Ok(Self { files, children, changes, command, command_channel, master: Some(master), slave })
     }
 
     /// Applies the plan as it arrives.
@@ -93,7 +96,7 @@ impl Init {
                 Setup::Start(start) => {
                     self.files.base.resize_scratch(start.scratch_bytes).doing("size /tmp")?;
                     // The mounts may have been made a while ago.
-                    self.heed_signals()?;
+                    self.keep_guard()?;
                     return self.files.finish().map(|()| start);
                 }
             }
@@ -136,14 +139,18 @@ impl Init {
                 }
                 Ready::Message(Order::Proceed) => continue,
                 Ready::Closed => return Ok(Ending::Signalled(libc::SIGKILL)),
-                Ready::Nothing => wait_for([self.signals.as_fd(), channel.as_fd()], None).doing("wait")?,
+                Ready::Nothing => {
+                    wait_for([self.children.as_fd(), self.changes.as_fd(), channel.as_fd()], None)
+                        .doing("wait")?
+                }
             };
-            self.heed_signals()?;
+            self.keep_guard()?;
+            self.children.read_signal().doing("hear of exits")?;
             while let Ok(Some((pid, status))) =
                 rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
             {
                 match (status.exit_status(), status.terminating_signal()) {
-                    _ if pid != self.command => {}
+                    _ if pid != self.command => self.keep_guard()?,
                     (Some(code), _) => return Ok(Ending::Exited(code as u8)),
                     (_, Some(signal)) => return Ok(Ending::Signalled(signal)),
                     // One report until it is continued, so that the command cannot flood the channel.
@@ -154,11 +161,11 @@ impl Init {
         }
     }
 
-    /// SIGCHLD needs nothing more than to have woken init.
-    fn heed_signals(&mut self) -> Result<()> {
-        let pending = std::iter::from_fn(|| self.signals.read_signal().ok().flatten()).take(2);
-        let has_changed = pending.fold(false, |seen, signal| seen || signal.ssi_signo == SIGIO as u32);
-        if has_changed { self.files.guards.restore(&mut self.files.base.parts) } else { Ok(()) }
+    fn keep_guard(&mut self) -> Result<()> {
+        match self.changes.read_signal() {
+            Ok(Some(_)) => self.files.guards.restore(&mut self.files.base.parts),
+            _ => Ok(()),
+        }
     }
 
     fn signal(&self, signal: i32, recipient: Recipient) {

@@ -101,6 +101,10 @@ impl Host for Files<'_> {
         selected
     }
 
+    fn nested_controls(&self, folder: &Path) -> Vec<PathBuf> {
+        super::nested::controlling_files(folder, self.ledger)
+    }
+
     fn was_writable(&self, path: &Path) -> bool {
         self.ledger.covers(Fact::Writable, path)
     }

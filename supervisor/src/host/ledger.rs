@@ -1,49 +1,64 @@
 //! What Sessions have been able to change, so that nothing they made is believed later.
 //!
-//! The file only grows. Each record is a letter, an absolute path and a NUL.
+//! The file only grows. Each record is a letter, a name and a NUL. A folder has two names: its path, and its
+//! inode's number and time of birth, which it keeps when it is moved.
 
-use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
+use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use maia_api::{Error, Home};
 
 #[derive(Debug, Clone, Copy)]
+#[repr(u8)]
 pub(crate) enum Fact {
     /// It was granted for writing.
-    Writable,
+    Writable = b'W',
     /// It was a workspace, and the top of a git work tree.
-    WorkTree,
+    WorkTree = b'T',
+    /// It was shown as the git folder of a linked worktree or a submodule.
+    GitFolder = b'G',
 }
 
-const LETTERS: [u8; 2] = *b"WT";
+impl Fact {
+    fn by_path(self, path: &Path) -> Vec<u8> {
+        [&[self as u8], path.as_os_str().as_bytes()].concat()
+    }
+
+    /// Without a time of birth, a reused number would be taken for the old folder.
+    fn by_inode(self, path: &Path) -> Option<Vec<u8>> {
+        let metadata = fs::symlink_metadata(path).ok()?;
+        let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos();
+        Some(format!("{}{}@{born}", self as u8 as char, metadata.ino()).into())
+    }
+}
 
 pub(crate) struct Ledger {
     file: PathBuf,
-    /// By [`Fact`].
-    paths: [HashSet<OsString>; 2],
+    records: BTreeSet<Vec<u8>>,
 }
 
 impl Ledger {
     pub(crate) fn read(home: &Home) -> Result<Self, Error> {
-        let mut ledger = Self { file: home.path().join("ledger"), paths: Default::default() };
-        let bytes = match fs::read(&ledger.file) {
+        let file = home.path().join("ledger");
+        let bytes = match fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read.map_err(Error::during(format_args!("read {}", ledger.file.display())))?,
+            read => read.map_err(Error::during(format_args!("read {}", file.display())))?,
         };
-        for (letter, path) in bytes.split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
-            if let Some(fact) = LETTERS.iter().position(|known| known == letter) {
-                ledger.paths[fact].insert(OsStr::from_bytes(path).into());
-            }
-        }
-        Ok(ledger)
+        Ok(Self { file, records: bytes.split(|byte| *byte == 0).map(Vec::from).collect() })
     }
 
     pub(crate) fn has(&self, fact: Fact, path: &Path) -> bool {
-        self.paths[fact as usize].contains(path.as_os_str())
+        // Looking at an inode takes time, and no one moves a project to where the system's links are.
+        let may_have_moved = || path.parent().is_some() && !maia_policy_compiler::belongs_to_system(path);
+        self.records.contains(&fact.by_path(path))
+            || (may_have_moved() && fact.by_inode(path).is_some_and(|record| self.records.contains(&record)))
     }
 
     /// Whether `fact` holds for `path` or for a folder that holds it.
@@ -51,27 +66,30 @@ impl Ledger {
         path.ancestors().any(|above| self.has(fact, above))
     }
 
+    pub(crate) fn work_trees_in(&self, folder: &Path) -> impl Iterator<Item = PathBuf> {
+        let prefix = Fact::WorkTree.by_path(&folder.join(""));
+        let after = self.records.range::<[u8], _>((Bound::Excluded(&prefix[..]), Bound::Unbounded));
+        after
+            .take_while(move |record| record.starts_with(&prefix))
+            .map(|it| OsStr::from_bytes(&it[1..]).into())
+    }
+
     /// Returns once what is new is on disk.
     pub(crate) fn add<'a>(&mut self, facts: impl Iterator<Item = (Fact, &'a Path)>) -> Result<(), Error> {
-        let new: Vec<_> = facts.filter(|(fact, path)| !self.has(*fact, path)).collect();
+        let records =
+            facts.flat_map(|(fact, path)| [Some(fact.by_path(path)), fact.by_inode(path)]).flatten();
+        let new: Vec<_> = records.filter(|record| !self.records.contains(record)).collect();
         if new.is_empty() {
             return Ok(());
         }
-        // The leading NUL ends a record that a crash cut short.
-        let mut records = vec![0];
-        for (fact, path) in &new {
-            records.extend([&[LETTERS[*fact as usize]], path.as_os_str().as_bytes(), &[0]].concat());
-        }
         let append = || {
             let mut file = File::options().append(true).create(true).open(&self.file)?;
-            file.write_all(&records)?;
-            file.sync_data()?;
-            io::Result::Ok(())
+            // The leading NUL ends a record that a crash cut short.
+            file.write_all(&[&[0], &new.join(&0)[..], &[0]].concat())?;
+            file.sync_data()
         };
         append().map_err(Error::during(format_args!("write {}", self.file.display())))?;
-        for (fact, path) in new {
-            self.paths[fact as usize].insert(path.into());
-        }
+        self.records.extend(new);
         Ok(())
     }
 }

@@ -117,6 +117,10 @@ impl Host for Witness<'_> {
         self.ask(folder, move |host, folder| host.list_selected(folder, select))
     }
 
+    fn nested_controls(&self, folder: &Path) -> Vec<PathBuf> {
+        self.ask(folder, |host, folder| host.nested_controls(folder))
+    }
+
     fn was_writable(&self, path: &Path) -> bool {
         self.ask(path, |host, path| host.was_writable(path))
     }

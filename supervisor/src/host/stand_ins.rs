@@ -9,6 +9,7 @@ use maia_plan::base::OWN_FOLDER;
 use maia_policy_compiler::Facts;
 
 use super::files::read_regular;
+use super::ledger::{Fact, Ledger};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -23,11 +24,12 @@ const GIT_KEYS: &[&str] = &[
 const CARGO_SOURCE_KEYS: &[&str] = &["directory", "index", "local-registry", "registry", "replace-with"];
 
 /// `ids` are the Session's uid and gid.
-pub(crate) fn gather(caller: &Caller, facts: &Facts, ids: (u32, u32)) -> Vec<(PathBuf, Vec<u8>)> {
+pub(crate) fn add(facts: &mut Facts, caller: &Caller, ledger: &Ledger, ids: (u32, u32)) {
+    let (git_settings, named_files) = git(caller, facts, ledger);
     let ((user, group), name) = (ids, &facts.user_name);
     let home = facts.home.to_string_lossy().replace([':', '\n'], "?");
     let files = [
-        (Path::new(OWN_FOLDER).join("gitconfig"), Some(git(caller, facts))),
+        (Path::new(OWN_FOLDER).join("gitconfig"), Some(git_settings)),
         // Cargo reads the settings in every folder above the current one, and this leaves CARGO_HOME writable.
         ("/.cargo/config.toml".into(), cargo(caller, facts)),
         (facts.home.join(".npmrc"), npm(facts)),
@@ -37,7 +39,8 @@ pub(crate) fn gather(caller: &Caller, facts: &Facts, ids: (u32, u32)) -> Vec<(Pa
         ),
         ("/etc/group".into(), with_account("/etc/group", group, format!("{name}:x:{group}:"))),
     ];
-    files.into_iter().filter_map(|(path, contents)| Some((path, contents?))).collect()
+    facts.stand_ins = files.into_iter().filter_map(|(path, contents)| Some((path, contents?))).collect();
+    facts.named_files = named_files;
 }
 
 /// The host's file with `line` added, unless it names `id` already.
@@ -48,7 +51,8 @@ fn with_account(file: &str, id: u32, line: String) -> Option<Vec<u8>> {
     (!is_named).then(|| [text.trim_ascii_end(), b"\n", line.as_bytes(), b"\n"].concat())
 }
 
-fn git(caller: &Caller, facts: &Facts) -> Vec<u8> {
+/// Also returns the files that the settings name.
+fn git(caller: &Caller, facts: &Facts, ledger: &Ledger) -> (Vec<u8>, Vec<PathBuf>) {
     let settings = caller.path("XDG_CONFIG_HOME").map_or(facts.home.join(".config"), PathBuf::from);
     let own = match caller.path("GIT_CONFIG_GLOBAL") {
         Some(file) => vec![file.into()],
@@ -80,7 +84,27 @@ fn git(caller: &Caller, facts: &Facts) -> Vec<u8> {
             let _ = kept.set_raw_value(*key, &value[..]);
         }
     }
-    kept.to_bstring().into()
+    // Without the list of what to ignore, `git clean` would delete what it keeps outside.
+    let is_users_own = |source: &Metadata| {
+        let file = source.path.as_ref().and_then(|path| std::fs::canonicalize(path).ok());
+        file.is_some_and(|file| {
+            !file.starts_with(&facts.workspace.root) && !ledger.covers(Fact::Writable, &file)
+        })
+    };
+    let mut named = Vec::new();
+    for (key, kind) in [("core.excludesFile", "ignore"), ("core.attributesFile", "attributes")] {
+        let chosen = files.iter().rev().find_map(|file| {
+            let path = file.path(key)?.interpolate(places).ok()?;
+            // A Session that could write the settings could name any file.
+            let is_of_kind = path.file_name()?.to_string_lossy().contains(kind);
+            (is_of_kind || file.path_filter(key, is_users_own) == file.path(key)).then_some(path)
+        });
+        let path = chosen.unwrap_or(settings.join("git").join(kind));
+        if path.is_file() && kept.set_raw_value(key, path.as_os_str().as_encoded_bytes()).is_ok() {
+            named.push(path);
+        }
+    }
+    (kept.to_bstring().into(), named)
 }
 
 fn cargo(caller: &Caller, facts: &Facts) -> Option<Vec<u8>> {
@@ -88,7 +112,14 @@ fn cargo(caller: &Caller, facts: &Facts) -> Option<Vec<u8>> {
     let text =
         ["config.toml", "config"].iter().find_map(|name| read_regular(&folder.join(name), MAX_BYTES).ok())?;
     let mut settings: toml::Table = toml::from_slice(&text).ok()?;
-    settings.retain(|section, _| matches!(section, "source" | "registries" | "alias" | "profile" | "target"));
+    settings.retain(|section, _| {
+        matches!(section, "source" | "registries" | "alias" | "build" | "profile" | "target")
+    });
+    if let Some(build) = settings.get_mut("build").and_then(toml::Value::as_table_mut) {
+        // The other keys name folders and programs that the Session does not have.
+        build
+            .retain(|key, _| matches!(key, "incremental" | "jobs" | "rustdocflags" | "rustflags" | "target"));
+    }
     for (_, sources) in
         settings.iter_mut().filter(|(section, _)| matches!(&***section, "source" | "registries"))
     {

@@ -45,6 +45,12 @@ pub(crate) fn find(
     Ok(Workspace { root: root.into(), enclosing, git_folder, claimed_git_folder })
 }
 
+pub(super) fn read_git_config(file: &Path) -> Option<gix_config::File> {
+    let text = read_regular(file, MAX_CONFIG_BYTES).ok()?;
+    gix_config::File::from_bytes_no_includes(&text, gix_config::file::Metadata::api(), Default::default())
+        .ok()
+}
+
 /// Where the path in `file`, after `prefix`, leads.
 fn follow_pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     fs::symlink_metadata(file).ok().filter(fs::Metadata::is_file)?;
@@ -59,19 +65,14 @@ fn confirm(claimed: &Path, root: &Path, ledger: &Ledger) -> Option<PathBuf> {
         (follow_pointer(&claimed.join("gitdir"), b"")? == root.join(".git")).then_some(common)
     };
     let as_submodule = || {
-        let text = read_regular(&claimed.join("config"), MAX_CONFIG_BYTES).ok()?;
-        let config = gix_config::File::from_bytes_no_includes(
-            &text,
-            gix_config::file::Metadata::api(),
-            Default::default(),
-        );
-        let work_tree = config.ok()?.string("core.worktree")?;
+        let work_tree = read_git_config(&claimed.join("config"))?.string("core.worktree")?;
         (fs::canonicalize(claimed.join(OsStr::from_bytes(&work_tree))).ok()? == root).then_some(claimed)
     };
     let folder = as_worktree().or_else(as_submodule)?;
     // Where a Session could write, it could have made the pointer back too, except in a `.git`.
-    let is_guarded =
-        !ledger.covers(Fact::Writable, folder) || folder.ancestors().any(|above| above.ends_with(".git"));
+    let is_guarded = ledger.has(Fact::GitFolder, folder)
+        || !ledger.covers(Fact::Writable, folder)
+        || folder.ancestors().any(|above| above.ends_with(".git"));
     let is_repository = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
     (is_guarded && is_repository && !root.starts_with(folder)).then(|| folder.into())
 }
