@@ -2,24 +2,25 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::json;
 
 use crate::Result;
-use crate::rig::Rig;
+use crate::rig::{Rig, output};
 use crate::timing::{APART, Samples, take_turns, time};
 
 const TRUE: &[&str] = &["exec", "--", "true"];
 
-/// Bubblewrap with a mount for each path in Maia's policy that `is_wanted`. It has no overlay, Landlock,
-/// seccomp or control group to set up.
+/// Bubblewrap with those of a Session's mounts that `is_wanted`. It has no overlay, id map, Landlock, seccomp or
+/// control group to set up.
 fn bubblewrap(rig: &Rig, workspace: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<Command> {
     let mut command = rig.command("bwrap", workspace);
     command.args(["--unshare-all", "--proc", "/proc", "--dev", "/dev"]);
     let policy = rig.ask(workspace, &["policy", "show"])?;
-    for rule in policy["filesystem"].as_array().into_iter().flatten() {
+    let rules = policy["filesystem"].as_array().ok_or("the policy has no rules")?;
+    for rule in rules {
         let path = rule["path"].as_str().unwrap_or_default();
         match (rule["access"].as_str(), fs::read_link(path)) {
             _ if !is_wanted(Path::new(path)) => continue,
@@ -29,6 +30,15 @@ fn bubblewrap(rig: &Rig, workspace: &Path, is_wanted: impl Fn(&Path) -> bool) ->
             (Some("private"), _) => command.args(["--tmpfs", path]),
             _ => continue,
         };
+    }
+    // The mounts that no rule names, such as /etc/passwd. Bubblewrap has its own in /dev and /proc.
+    let table =
+        output(rig.maia(workspace, &["exec", "--", "cat", "/proc/self/mountinfo"]).stdout(Stdio::piped()))?;
+    for path in String::from_utf8(table)?.lines().filter_map(|line| line.split(' ').nth(4)) {
+        let is_made = path == "/" || path.starts_with("/dev") || path.starts_with("/proc");
+        if !is_made && is_wanted(Path::new(path)) && rules.iter().all(|rule| rule["path"] != path) {
+            command.args(["--ro-bind-try", path, path]);
+        }
     }
     command.arg("true");
     Ok(command)
@@ -85,6 +95,15 @@ pub(crate) fn scale(rig: &Rig) -> Result {
     println!("| Launch with | Median, ms | Added for each rule, µs |\n|---|---|---|");
     let [empty, full] = take_turns([rig.maia(&small, TRUE), rig.maia(&large, TRUE)], (3, 40), APART)?;
     println!("| an empty workspace | {:.2} | |\n| 20,000 files | {:.2} | |", empty.median(), full.median());
+    // Each launch passes a variable that has changed, so no plan and no furnished sandbox is used again.
+    let mut changing = Samples::default();
+    for number in 0..120 {
+        changing.0.push(time(
+            rig.maia(&small, &["exec", "--env", "N", "--", "true"]).env("N", number.to_string()),
+        )?);
+        std::thread::sleep(APART);
+    }
+    println!("| another policy each time | {:.2} | |", changing.median());
     for count in RULES {
         let paths =
             |first: usize| (first..count).step_by(2).map(|it| format!("files/{}/{}", it % 200, it / 200));
