@@ -90,32 +90,48 @@ pub(crate) fn cold(rig: &Rig) -> Result {
 }
 
 pub(crate) fn scale(rig: &Rig) -> Result {
-    const RULES: [usize; 4] = [4, 40, 400, 4000];
     let (small, large) = (rig.workspace("small")?, rig.large_workspace()?);
-    println!("| Launch with | Median, ms | Added for each rule, µs |\n|---|---|---|");
-    let [empty, full] = take_turns([rig.maia(&small, TRUE), rig.maia(&large, TRUE)], (3, 40), APART)?;
-    println!("| an empty workspace | {:.2} | |\n| 20,000 files | {:.2} | |", empty.median(), full.median());
-    // Each launch passes a variable that has changed, so no plan and no furnished sandbox is used again.
-    let mut changing = Samples::default();
-    for number in 0..120 {
-        changing.0.push(time(
-            rig.maia(&small, &["exec", "--env", "N", "--", "true"]).env("N", number.to_string()),
-        )?);
-        std::thread::sleep(APART);
-    }
-    println!("| another policy each time | {:.2} | |", changing.median());
-    for count in RULES {
+    let with_rules = |count: usize| {
         let paths =
             |first: usize| (first..count).step_by(2).map(|it| format!("files/{}/{}", it % 200, it / 200));
         let rules =
             json!({ "filesystem": { "read": Vec::from_iter(paths(0)), "deny": Vec::from_iter(paths(1)) } });
-        let profile = large.with_file_name("rules.jsonc");
+        let profile = large.with_file_name(format!("{count}.jsonc"));
         fs::write(&profile, rules.to_string())?;
-        let launch = rig.maia(&large, &["exec", "-x", &profile.to_string_lossy(), "--", "true"]);
-        let [samples] = take_turns([launch], (1, 21), APART * (1 + count as u32 / 400))?;
-        let each = (samples.median() - full.median()) * 1000.0 / count as f64;
-        println!("| {count} rules | {:.2} | {each:.0} |", samples.median());
+        Result::Ok(rig.maia(&large, &["exec", "-x", &profile.to_string_lossy(), "--", "true"]))
+    };
+    let names = ["an empty workspace", "20,000 files", "40 rules", "400 rules", "4,000 rules"];
+    let launches = [
+        rig.maia(&small, TRUE),
+        rig.maia(&large, TRUE),
+        with_rules(40)?,
+        with_rules(400)?,
+        with_rules(4000)?,
+    ];
+    println!("| `true`, 20 ms apart, with | Median, ms |\n|---|---|");
+    for (name, samples) in names.iter().zip(take_turns(launches, (5, 15), APART)?) {
+        println!("| {name} | {:.1} |", samples.median());
     }
     println!();
+    Ok(())
+}
+
+/// Each launch passes a variable that has changed, so no plan and no furnished sandbox can be used again.
+pub(crate) fn first_of_a_policy(rig: &Rig) -> Result {
+    let workspace = rig.workspace("small")?;
+    let (mut maia, mut peer) =
+        (rig.maia(&workspace, &["exec", "--env", "N", "--", "true"]), bubblewrap(rig, &workspace, |_| true)?);
+    let mut samples = [Samples::default(), Samples::default()];
+    for number in 0..200 {
+        for (command, samples) in [&mut maia, &mut peer].into_iter().zip(&mut samples) {
+            samples.0.push(time(command.env("N", number.to_string()))?);
+            std::thread::sleep(APART);
+        }
+    }
+    let [maia, peer] = samples.map(|samples| samples.median());
+    println!(
+        "| `true`, 20 ms apart | Maia, ms | bubblewrap, the same mounts, ms | Ratio |\n|---|---|---|---|"
+    );
+    println!("| with another policy each time | {maia:.2} | {peer:.2} | {:.2} |\n", maia / peer);
     Ok(())
 }

@@ -15,8 +15,9 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 5] = [
+const SECTIONS: [Section; 6] = [
     ("launch", launch::beside_bubblewrap),
+    ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
     ("scale", launch::scale),
     ("work", work::inside_and_outside),

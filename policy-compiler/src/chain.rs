@@ -95,6 +95,16 @@ impl Chain {
             let file = file.and_then(|file| chain.check_next(file));
             let document = file.and_then(|file| Ok((Document::read(context.host, &file)?, file)));
             let Some((document, file)) = diagnostics.keep(&origin, document) else { break };
+            // A file that was cut to nothing must not pass for a profile with no restrictions.
+            if document.is_blank() {
+                diagnostics.push(
+                    &origin,
+                    Problem::new(
+                        format!("{} is empty", file.display()),
+                        "for a profile with no rules, write {}",
+                    ),
+                );
+            }
             let Some(object) = document.parse(diagnostics) else { break };
             let mut profile = Profile::read(&document, &object, diagnostics);
 

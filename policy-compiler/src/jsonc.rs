@@ -48,6 +48,10 @@ impl Document {
         Ok(Self { path: path.into(), text: text.into(), line_starts })
     }
 
+    pub(crate) fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
+    }
+
     /// The file's one object. A file with nothing but comments has an empty one.
     pub(crate) fn parse(&self, diagnostics: &mut Diagnostics) -> Option<Object<'_>> {
         match jsonc_parser::parse_to_ast(

@@ -221,3 +221,23 @@ fn a_virtual_environments_interpreter_is_found_or_named() {
         "found\n1",
     );
 }
+
+#[test]
+fn root_can_work_in_another_users_folder_and_leaves_it_theirs() {
+    prints(
+        r#"git init -q; touch old; chmod 700 .; [ $(id -u) != 0 ] || chown -R 4321:4322 .
+        maia policy init >/dev/null; box sh -c 'echo >>old; mkdir new; git status >/dev/null && echo works'
+        stat -c %u:%g . old new .maia | uniq | wc -l"#,
+        "works\n1",
+    );
+}
+
+#[test]
+fn git_still_reads_a_worktree_after_a_launch_beside_its_bare_repository() {
+    prints(
+        r#"git init -q seed; git -C seed -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first
+        git clone -q --bare seed .bare; git -C .bare worktree add -q ../tree
+        (cd tree; box true); box true; cd tree; box git log --format=%s"#,
+        "first",
+    );
+}

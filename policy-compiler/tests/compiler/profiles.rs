@@ -47,14 +47,15 @@ fn every_error_is_given_with_its_line_and_a_suggestion() {
 }
 
 #[test]
-fn a_profile_past_a_limit_is_refused_with_one_error() {
+fn a_profile_that_is_empty_or_past_a_limit_is_refused_with_one_error() {
     let denials = |count: usize| {
         let paths: Vec<_> = (0..count).map(|number| number.to_string()).collect();
         format!(r#"{{"filesystem": {{"deny": {paths:?}}}}}"#)
     };
     assert!(mine(denials(4096)).compile("-x mine").is_ok());
-    assert!(mine(" ".repeat(1 << 20)).compile("-x mine").is_ok());
+    assert!(mine(" ".repeat((1 << 20) - 2) + "{}").compile("-x mine").is_ok());
     let refused = [
+        ("\u{feff}\r\n".into(), "is empty"),
         (denials(4097), "more than 4096 rules"),
         (denials(100_000), "more than 4096 rules"),
         (" ".repeat((1 << 20) + 1), "larger than 1 MiB"),

@@ -67,7 +67,7 @@ proptest! {
     #[test]
     fn no_text_makes_the_compiler_panic(text in r#"([{}\[\]:,"\\ \né]|"filesystem"|"read"|"limits"|"tmp"|1e999|//|/\*){0,24}"#) {
         if let Err(errors) = FakeHost::with(&[]).file(MINE, text).compile("-x mine") {
-            for at in errors.iter().map(|error| error.location.as_ref().unwrap()) {
+            for at in errors.iter().filter_map(|error| error.location.as_ref()) {
                 prop_assert!(at.excerpt.get(at.span.clone()).is_some());
             }
         }
