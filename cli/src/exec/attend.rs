@@ -142,7 +142,9 @@ impl Attendant {
 
     fn handle(&mut self, caught: Caught) {
         match (caught.number, &mut self.terminal) {
-            (libc::SIGIO, _) => return self.streams.input.iter_mut().for_each(|input| input.settle()),
+            (libc::SIGIO, _) => {
+                return self.streams.input.iter_mut().for_each(|input| input.notice_reading());
+            }
             (libc::SIGTTIN | libc::SIGTTOU, _) => return,
             // The Session's terminal sends its own.
             (libc::SIGWINCH, Some(terminal)) => return terminal.resize(),

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::fs::{FileType, OFlags, SeekFrom};
 use rustix::io::{Errno, Result};
@@ -14,6 +15,9 @@ use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
 use rustix::stdio::stdin;
 
 use super::streams::{LARGE_PIPE_BYTES, SMALL_PIPE_BYTES};
+
+const SMALL_READ_BYTES: usize = 4096;
+const REST_AFTER_SMALL_READ: Duration = Duration::from_micros(200);
 
 pub(super) struct InputRelay {
     kind: FileType,
@@ -68,6 +72,16 @@ impl InputRelay {
             Err(Errno::AGAIN) => {}
             Ok(0) | Err(_) => self.pipe = None,
             Ok(length) => self.lent = length,
+        }
+    }
+
+    /// On SIGIO.
+    pub(super) fn notice_reading(&mut self) {
+        let before = self.taken;
+        self.settle();
+        // A shell's `read` takes a byte at a time, and waking this process for each would halve its speed.
+        if self.lent > SMALL_READ_BYTES && self.taken - before < SMALL_READ_BYTES {
+            std::thread::sleep(REST_AFTER_SMALL_READ);
         }
     }
 
