@@ -10,7 +10,7 @@ use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, wall};
 
 use crate::keepers::{Keepers, SessionId};
 use crate::policies::{Policies, Situation};
-use crate::pool::Pool;
+use crate::pool::{Pool, are_open};
 use crate::sandboxes::{Sandbox, Sandboxes};
 use crate::spawner::{Grouping, Spawner};
 use crate::storage::{WorkspaceStore, digest};
@@ -115,6 +115,14 @@ impl Launches {
         let mut environment = plan.environment.clone();
         environment.push(("MAIA_SESSION".into(), id.to_string().into()));
         let command = Command { arguments, environment, inherited, streams: [input, output, error] };
+        // A request may have waited a long time. One that was given up must not act after its retry has.
+        if !are_open([connection.as_fd()]) {
+            return Err(Error::new(
+                Code::InvalidInput,
+                "the caller left before the command started",
+                "keep the connection open, and silent, until it has",
+            ));
+        }
         furnished.start(command, &descriptors).map_err(to_error)?;
 
         let for_keeper: Vec<_> =

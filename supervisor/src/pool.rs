@@ -21,9 +21,9 @@ pub(crate) struct Spare {
     pub(crate) keeper: KeeperChannel,
 }
 
-/// Neither a waiting init nor a waiting keeper writes to its channel, so one that is readable has closed.
-pub(crate) fn are_open(channels: [BorrowedFd; 2]) -> bool {
-    matches!(wait_for(channels, Some(Instant::now())), Ok([false, false]))
+/// For channels whose other end is waiting and has nothing to say, so that one that is readable has closed.
+pub(crate) fn are_open<const N: usize>(channels: [BorrowedFd; N]) -> bool {
+    wait_for(channels, Some(Instant::now())).is_ok_and(|readable| !readable.contains(&true))
 }
 
 pub(crate) struct Pool {

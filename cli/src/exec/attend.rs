@@ -111,12 +111,13 @@ impl Attendant {
     fn relay(&mut self) -> Result<bool, Error> {
         let is_hungry = self.streams.input.as_ref().is_some_and(|input| input.is_hungry());
         let read = [self.channel.as_fd(), self.signals.as_fd()].into_iter();
-        let read = read
-            .chain(is_hungry.then(rustix::stdio::stdin))
-            .chain(self.streams.outputs.iter().map(AsFd::as_fd));
+        let read = read.chain(is_hungry.then(rustix::stdio::stdin));
         let (of_terminal, deadline) = self.terminal.as_mut().map(Terminal::interest).unzip();
-        let wanted: Vec<_> =
-            read.map(|it| (it, PollFlags::IN)).chain(of_terminal.into_iter().flatten()).collect();
+        let wanted: Vec<_> = read
+            .map(|it| (it, PollFlags::IN))
+            .chain(self.streams.outputs.iter().flat_map(|output| output.interest()))
+            .chain(of_terminal.into_iter().flatten())
+            .collect();
         let mut events = poll(&wanted, deadline.flatten())?.into_iter();
         let mut next = || events.next().expect("there is an answer for each descriptor");
 
@@ -125,10 +126,10 @@ impl Attendant {
             input.lend();
         }
         for output in std::mem::take(&mut self.streams.outputs) {
-            match next() {
-                event if event.is_empty() => self.streams.outputs.push(output),
+            match (next(), next()) {
+                (own, target) if (own | target).is_empty() => self.streams.outputs.push(output),
                 // It has closed with nothing in it, which is not worth a thread.
-                PollFlags::HUP => output.run().map_err(unwritten)?,
+                (PollFlags::HUP, _) => output.run().map_err(unwritten)?,
                 _ => self.threads.push(output.start().map_err(Error::during("relay the output"))?),
             }
         }
@@ -196,7 +197,8 @@ impl Attendant {
         if matches!(end, Ok(ExecEnd::Signalled(libc::SIGINT))) && (is_typed || self.is_interrupted) {
             self.signals.suffer(Signal::SIGINT, if is_typed { Reach::ThisJob } else { Reach::ThisProcess });
         }
-        written.map_err(unwritten).and(end)
+        let read = self.streams.input.and_then(|input| input.failure).map_or(Ok(()), Err);
+        read.map_err(Error::during("read the command's input")).and(written.map_err(unwritten)).and(end)
     }
 
     /// A keeper that has gone is noticed by reading.

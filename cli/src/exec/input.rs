@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{FileType, OFlags, SeekFrom};
 use rustix::io::{Errno, Result};
 use rustix::net::RecvFlags;
@@ -27,11 +28,13 @@ pub(super) struct InputRelay {
     lent: usize,
     taken: usize,
     sink: Option<File>,
+    /// The command has taken this for the end of its input.
+    pub(super) failure: Option<Errno>,
 }
 
 impl InputRelay {
     pub(super) fn new(kind: FileType, pipe: OwnedFd) -> Self {
-        Self { kind, pipe: Some(pipe), lent: 0, taken: 0, sink: None }
+        Self { kind, pipe: Some(pipe), lent: 0, taken: 0, sink: None, failure: None }
     }
 
     /// From now on this process gets SIGIO whenever the command reads.
@@ -70,7 +73,12 @@ impl InputRelay {
         };
         match lent {
             Err(Errno::AGAIN) => {}
-            Ok(0) | Err(_) => self.pipe = None,
+            Err(Errno::PIPE) => self.hang_up(),
+            // Input that cannot be read at all is no fault of a command that never tries.
+            Ok(0) | Err(Errno::ISDIR | Errno::BADF | Errno::NOTCONN | Errno::INVAL | Errno::CONNRESET) => {
+                self.pipe = None
+            }
+            Err(error) => (self.pipe, self.failure) = (None, Some(error)),
             Ok(length) => self.lent = length,
         }
     }
@@ -78,7 +86,12 @@ impl InputRelay {
     /// On SIGIO.
     pub(super) fn notice_reading(&mut self) {
         let before = self.taken;
+        let mut polled: Vec<_> = self.pipe.iter().map(|pipe| PollFd::new(pipe, PollFlags::empty())).collect();
+        let is_closed = rustix::event::poll(&mut polled, Some(&Timespec::default())) == Ok(1);
         self.settle();
+        if is_closed {
+            return self.hang_up();
+        }
         // A shell's `read` takes a byte at a time, and waking this process for each would halve its speed.
         if self.lent > SMALL_READ_BYTES && self.taken - before < SMALL_READ_BYTES {
             std::thread::sleep(REST_AFTER_SMALL_READ);
@@ -101,6 +114,12 @@ impl InputRelay {
             Err(_) => self.pipe = None,
             Ok(()) => {}
         }
+    }
+
+    /// The command has closed its input, and whoever writes to it should learn of that.
+    fn hang_up(&mut self) {
+        self.pipe = None;
+        let _ = File::open("/dev/null").map(rustix::stdio::dup2_stdin);
     }
 
     fn remove(&mut self, length: usize) -> io::Result<()> {

@@ -49,6 +49,7 @@ impl OutputRelay {
         let mut buffer = Vec::with_capacity(BULK_BYTES);
         let mut carried = 0;
         while carried < BULK_BYTES || !self.kind.is_fifo() {
+            self.wait_for_output()?;
             buffer.clear();
             let length = rustix::io::read(&self.pipe, rustix::buffer::spare_capacity(&mut buffer))?;
             if length == 0 {
@@ -69,23 +70,28 @@ impl OutputRelay {
                 self.target,
                 None,
                 LARGE_PIPE_BYTES,
-                SpliceFlags::empty(),
+                SpliceFlags::NONBLOCK,
             ) {
                 Ok(0) => return Ok(()),
                 Ok(_) => {}
-                // The caller's pipe does not block, and then neither end of a splice does.
                 Err(Errno::AGAIN) => {
-                    wait(self.pipe.as_fd(), PollFlags::IN).and(wait(self.target, PollFlags::OUT))?
+                    self.wait_for_output().and_then(|()| wait(self.target, PollFlags::OUT))?
                 }
                 Err(error) => return Err(error),
             }
         }
     }
-}
 
-impl AsFd for OutputRelay {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.pipe.as_fd()
+    /// There is something to do when either of these has an event: output has come, or its reader has gone.
+    pub(super) fn interest(&self) -> [(BorrowedFd<'_>, PollFlags); 2] {
+        [(self.pipe.as_fd(), PollFlags::IN), (self.target, PollFlags::empty())]
+    }
+
+    fn wait_for_output(&self) -> Result<()> {
+        let mut polled =
+            self.interest().map(|(descriptor, events)| PollFd::from_borrowed_fd(descriptor, events));
+        rustix::event::poll(&mut polled, None)?;
+        if polled[0].revents().is_empty() { Err(Errno::PIPE) } else { Ok(()) }
     }
 }
 

@@ -7,8 +7,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
-/// These are about this process itself: its faults, and its own limits.
-const OWN: [Signal; 9] = [
+/// These are about this process itself: its faults, its children and its own writes.
+const OWN: [Signal; 8] = [
     Signal::SIGBUS,
     Signal::SIGCHLD,
     Signal::SIGFPE,
@@ -17,7 +17,6 @@ const OWN: [Signal; 9] = [
     Signal::SIGSEGV,
     Signal::SIGSYS,
     Signal::SIGTRAP,
-    Signal::SIGXCPU,
 ];
 
 pub(super) struct Caught {

@@ -62,3 +62,16 @@ fn the_host_mounts_something_in_the_workspace() {
         "mounted",
     );
 }
+
+#[test]
+fn a_waiting_sandbox_does_not_keep_a_disk_from_being_unmounted() {
+    prints(
+        r#"[ $(id -u) = 0 ] || as_user='--map-current-user --keep-caps'
+        mkdir ../disk; unshare --mount $as_user bash -c '
+            mount --make-rshared /; mount --bind "$OUTSIDE" ../disk
+            for n in 1 2 3; do box --read ../disk -- true; done
+            is_held() { grep -qs " ${PWD%/*}/disk " $(pgrep -x maia-init | sed "s|.*|/proc/&/mountinfo|"); }
+            until is_held; do :; done; umount ../disk && while is_held; do :; done && echo free'"#,
+        "free",
+    );
+}

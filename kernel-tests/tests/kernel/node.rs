@@ -155,3 +155,13 @@ fn without_control_groups_only_no_limits_launches() {
         "cgroup_delegation_unavailable\nran\n['cgroups']",
     );
 }
+
+#[test]
+fn a_command_whose_caller_has_given_up_is_not_started() {
+    prints(
+        r#"maia node start >/dev/null; pid=$(node_pid); kill -STOP $pid
+        box touch late & eventually grep -q poll /proc/$!/wchan; kill -KILL $!; wait $!
+        kill -CONT $pid; box true; box true; ls; echo ."#,
+        ".",
+    );
+}

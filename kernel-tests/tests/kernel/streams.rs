@@ -93,3 +93,13 @@ print(child.stdout.read(), child.poll()); child.stdin.close(); child.wait()'"#,
 fn output_that_cannot_be_written_is_an_error() {
     prints("box echo lost >/dev/full; echo $?", "125");
 }
+
+#[test]
+fn a_reader_that_leaves_is_noticed_while_the_command_is_silent() {
+    as_bare("echo line >log; box tail -f log | head -1", "line");
+}
+
+#[test]
+fn closing_the_input_ends_its_writer() {
+    as_bare(r#"mkfifo gate; { yes; echo ended >gate; } | box sh -c 'exec <&-; cat gate'"#, "ended");
+}

@@ -3,37 +3,44 @@
 //! A mount stays with its file, not with its path. So mounts that were made earlier are right only while each
 //! of those paths still leads to the same file.
 
-use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use maia_plan::{MountKind, Site};
-use rustix::fs::{CWD, Stat};
-use rustix::io::{Errno, Result};
+use maia_plan::{Mount, MountKind, Site};
 
-use super::locate;
 use crate::Launch;
 
-/// Each holds a descriptor.
-const MAX_ANCHORS: usize = 256;
+/// Furnishing with more would hold up the next request.
+const MAX_MOUNTS: usize = 128;
 
-/// The owner, group and mode decide how a file is id-mapped.
-type Identity = (u64, u64, u32, u32, u32);
-
-struct Anchor {
-    path: PathBuf,
-    identity: Result<Identity>,
-    /// While it is open, no other file can get its inode's number.
-    _file: Option<OwnedFd>,
+/// The time of birth tells a file from an earlier one with its inode's number. Holding that one open would too,
+/// but would keep its disk from being unmounted.
+#[derive(PartialEq)]
+struct Identity {
+    inode: (u64, u64, SystemTime),
+    /// The owner, group and mode decide how a file is id-mapped.
+    access: (u32, u32, u32),
 }
 
-pub(crate) struct Anchors(Vec<Anchor>);
+/// `None` is a path that leads to nothing.
+pub(crate) struct Anchors(Vec<(PathBuf, Option<Identity>)>);
 
 impl Anchors {
     pub(crate) fn cast(launch: &Launch) -> Option<Self> {
+        let mounts = &launch.plan.mounts;
+        // A mount in a layer would hold on to names there, which every sandbox that shares the layer would then see.
+        let is_in_layer = |[outer, next]: &[Mount; 2]| {
+            outer.kind == MountKind::Layered && next.path.starts_with(&outer.path)
+        };
+        if mounts.len() > MAX_MOUNTS || mounts.array_windows().any(is_in_layer) {
+            return None;
+        }
         let mut paths = Vec::new();
-        let kept_at =
-            launch.plan.mounts.iter().find(|mount| mount.kind == MountKind::Kept).map(|it| &it.path);
-        for mount in &launch.plan.mounts {
+        let kept_at = mounts.iter().find(|mount| mount.kind == MountKind::Kept).map(|it| &it.path);
+        for mount in mounts {
             let is_from_host =
                 matches!(mount.kind, MountKind::Read(_) | MountKind::Write { .. } | MountKind::Layered);
             if is_from_host || mount.site != Site::Private {
@@ -50,23 +57,20 @@ impl Anchors {
                 in_kept.filter(|_| mount.site == Site::Private).map(|inside| launch.kept.join(inside)),
             );
         }
-        let cast = |path: PathBuf| {
-            let file = locate(CWD, &path);
-            let status = file.as_ref().map_err(|error| *error).and_then(rustix::fs::fstat);
-            matches!(status, Ok(_) | Err(Errno::NOENT)).then(|| Anchor {
-                path,
-                identity: status.map(identity),
-                _file: file.ok(),
-            })
-        };
-        (paths.len() <= MAX_ANCHORS).then(|| paths.into_iter().map(cast).collect::<Option<_>>())?.map(Self)
+        let cast = |path: PathBuf| identify(&path).ok().map(|identity| (path, identity));
+        paths.into_iter().map(cast).collect::<Option<_>>().map(Self)
     }
 
     pub(crate) fn hold(&self) -> bool {
-        self.0.iter().all(|anchor| rustix::fs::lstat(&anchor.path).map(identity) == anchor.identity)
+        self.0.iter().all(|(path, known)| identify(path).is_ok_and(|found| found == *known))
     }
 }
 
-fn identity(status: Stat) -> Identity {
-    (status.st_dev, status.st_ino, status.st_uid, status.st_gid, status.st_mode)
+fn identify(path: &Path) -> io::Result<Option<Identity>> {
+    let found = match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        found => found?,
+    };
+    let inode = (found.dev(), found.ino(), found.created()?);
+    Ok(Some(Identity { inode, access: (found.uid(), found.gid(), found.mode()) }))
 }

@@ -8,8 +8,9 @@ use std::path::{Component, Path, PathBuf};
 use super::ledger::Ledger;
 use super::workspace::read_git_config;
 
-/// Bounds the work that a made-up `.gitmodules` can cause.
-const MAX_TREES: usize = 1024;
+/// These bound the work that made-up `.gitmodules` files can cause, all of them together.
+const MAX_SUBMODULES: usize = 1024;
+const MAX_BYTES: u64 = 256 << 10;
 
 /// What decides how git and Maia treat the submodules in `folder`, and the work trees in it that were launched
 /// in. Not all of it exists.
@@ -17,12 +18,17 @@ pub(super) fn controlling_files(folder: &Path, ledger: &Ledger) -> Vec<PathBuf> 
     let mut trees: Vec<_> = ledger.work_trees_in(folder).collect();
     let mut files = Vec::new();
     let mut unread = vec![folder.to_owned()];
-    while let Some(list) =
-        unread.pop().filter(|_| trees.len() < MAX_TREES).map(|tree| tree.join(".gitmodules"))
-    {
-        let Some(submodules) = submodules(&list) else { continue };
-        files.push(list);
-        for submodule in submodules {
+    let (mut bytes_left, mut submodules_left) = (MAX_BYTES, MAX_SUBMODULES);
+    while let Some(list) = unread.pop().map(|tree| tree.join(".gitmodules")) {
+        let Some(metadata) = fs::symlink_metadata(&list).ok().filter(fs::Metadata::is_file) else { continue };
+        files.push(list.clone());
+        let Some(rest) = bytes_left.checked_sub(metadata.len()) else { continue };
+        let listed: Vec<_> = submodules(&list).into_iter().flatten().take(submodules_left).collect();
+        (bytes_left, submodules_left) = (rest, submodules_left - listed.len());
+        // Git does not enter a submodule through a link either.
+        for submodule in
+            listed.into_iter().filter(|path| fs::canonicalize(path).is_ok_and(|real| real == *path))
+        {
             // The host's `git status` would enter a repository that was made where one is not checked out yet.
             if fs::read_dir(&submodule).is_ok_and(|mut entries| entries.next().is_none()) {
                 files.push(submodule);
@@ -43,5 +49,5 @@ fn submodules(list: &Path) -> Option<Vec<PathBuf>> {
     let is_inside = |path: &PathBuf| {
         path.file_name().is_some() && path.components().all(|it| matches!(it, Component::Normal(_)))
     };
-    Some(paths.filter(is_inside).take(MAX_TREES).map(|path| list.with_file_name(path)).collect())
+    Some(paths.filter(is_inside).map(|path| list.with_file_name(path)).collect())
 }

@@ -110,7 +110,7 @@ fn git(caller: &Caller, facts: &Facts, ledger: &Ledger) -> (Vec<u8>, Vec<PathBuf
 fn cargo(caller: &Caller, facts: &Facts) -> Option<Vec<u8>> {
     let folder = caller.path("CARGO_HOME").map_or(facts.home.join(".cargo"), PathBuf::from);
     let text =
-        ["config.toml", "config"].iter().find_map(|name| read_regular(&folder.join(name), MAX_BYTES).ok())?;
+        ["config", "config.toml"].iter().find_map(|name| read_regular(&folder.join(name), MAX_BYTES).ok())?;
     let mut settings: toml::Table = toml::from_slice(&text).ok()?;
     settings.retain(|section, _| {
         matches!(section, "source" | "registries" | "alias" | "build" | "profile" | "target")
