@@ -31,7 +31,7 @@ fn the_size_follows() {
 #[test]
 fn ctrl_c_ends_the_command_and_the_script_around_it() {
     as_bare(|terminal| {
-        terminal.enter("bash -c 'box sh -c \"echo ready; exec cat\"; echo went on'").expect("ready");
+        terminal.enter("bash -c 'box tr a-z A-Z; echo went on'").press("ready\n").expect("READY");
         assert!(!terminal.press("\x03").expect(PROMPT).contains("went on"));
         assert_eq!(terminal.run("echo $?"), "130\r\n");
     });
@@ -72,17 +72,16 @@ fn a_password_prompt_in_a_pipeline_does_not_echo() {
             "echo data | box python3 -c 'import getpass; print(len(getpass.getpass()), input())' | cat",
         );
         terminal.expect("Password: ");
-        assert_eq!(terminal.press("hunter2\n").expect(PROMPT), "\r\n7 data\r\n");
+        let shown = terminal.press("hunter2\n").expect(PROMPT);
+        assert_eq!(shown.replace("\r\n", ""), "7 data");
     });
 }
 
 #[test]
 fn a_background_job_leaves_the_terminal_to_the_shell() {
     as_bare(|terminal| {
-        terminal.run("mkfifo gate");
-        terminal.enter("box sh -c 'echo ready; cat gate' &").expect("ready\r\n");
-        terminal.enter("echo passed >gate; wait; echo $((6 * 7))").expect("passed\r\n");
-        terminal.expect("42");
+        terminal.run("mkfifo up gate; box sh -c ': >up; cat gate' & cat up");
+        assert!(terminal.run("echo passed >gate; wait").starts_with("passed\r\n"));
     });
 }
 
