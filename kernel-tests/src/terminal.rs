@@ -39,8 +39,9 @@ impl Terminal {
         rustix::pty::unlockpt(&master).unwrap();
         let [input, output, error] =
             [(); 3].map(|()| rustix::pty::ioctl_tiocgptpeer(&master, flags).unwrap());
-        let mut command =
-            world.command(&format!("PS1='{PROMPT}' exec setsid --ctty bash --norc --noediting -i"));
+        // The kernel signals before it flushes, so Ctrl-C could otherwise discard the prompt that follows it.
+        let mut command = world
+            .command(&format!("stty noflsh; PS1='{PROMPT}' exec setsid --ctty bash --norc --noediting -i"));
         let shell = command.stdin(input).stdout(output).stderr(error).spawn().unwrap();
         let mut terminal = Self { master: master.into(), shell, unread: String::new(), _world: world };
         terminal.resize(24, 80);

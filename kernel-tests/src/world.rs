@@ -110,7 +110,9 @@ impl World {
     pub fn command(&self, script: &str) -> Command {
         let join: String =
             self.groups.0.iter().map(|group| format!("echo 0 >{}/tasks\n", group.display())).collect();
-        let mut command = Command::new("/bin/bash");
+        // Started in the background, the tests would have SIGINT ignored.
+        let mut command = Command::new("/usr/bin/env");
+        command.args(["--default-signal", "/bin/bash"]);
         command.arg("-c").arg(format!("{}{join}{script}", include_str!("prelude.bash")));
         command.current_dir(self.path("work")).env_clear();
         command
