@@ -16,13 +16,15 @@ use crate::resolve::Context;
 use crate::tree::Access;
 
 /// In the Node's state folder.
-pub const USER_PROFILES: &str = "execution-profiles";
+pub(crate) const USER_PROFILES: &str = "execution-profiles";
 /// In a workspace.
-pub const REPOSITORY_PROFILES: &str = ".maia/execution-profiles";
+pub(crate) const REPOSITORY_PROFILES: &str = ".maia/execution-profiles";
+/// The one among a repository's profiles that applies unasked.
+pub(crate) const DEFAULT_PROFILE: &str = "default.jsonc";
 const MAX_CHAIN_LENGTH: usize = 32;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum BuiltInProfile {
+pub(crate) enum BuiltInProfile {
     #[default]
     WorkspaceWrite,
     ReadOnly,
@@ -31,14 +33,14 @@ pub enum BuiltInProfile {
 impl BuiltInProfile {
     const ALL: [Self; 2] = [Self::WorkspaceWrite, Self::ReadOnly];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::WorkspaceWrite => "workspace-write",
             Self::ReadOnly => "read-only",
         }
     }
 
-    pub fn named(name: &OsStr) -> Option<Self> {
+    pub(crate) fn named(name: &OsStr) -> Option<Self> {
         Self::ALL.into_iter().find(|profile| name == profile.name())
     }
 

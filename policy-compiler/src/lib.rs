@@ -28,9 +28,7 @@ mod tree;
 mod values;
 
 pub use ceiling::check_settings;
-pub use chain::{
-    BuiltInProfile, ListedProfile, ProfileSource, REPOSITORY_PROFILES, USER_PROFILES, list_profiles,
-};
+pub use chain::{ListedProfile, ProfileSource, list_profiles};
 pub use compile::{Policy, compile};
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Subject};
 pub use explain::{Explanation, Operation, Verdict};
@@ -38,8 +36,6 @@ pub use flags::Flags;
 pub use host::{Entry, Facts, Host, Identity, Workspace, belongs_to_system, workspace_objection};
 pub use keys::schema;
 pub use limits::default_limits;
-pub use profile::{MAX_PROFILE_BYTES, MAX_RULES};
 pub use report::{Effect, LimitReport, Report, RuleReport, VariableReport};
 pub use starter::starter_profile;
 pub use tree::Access;
-pub use values::format_size;

@@ -4,15 +4,13 @@ use std::path::Path;
 
 use maia_plan::Origin;
 
-use crate::chain::{BuiltInProfile, Chain, REPOSITORY_PROFILES};
+use crate::chain::{BuiltInProfile, Chain, DEFAULT_PROFILE, REPOSITORY_PROFILES};
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::environment;
 
 use crate::profile::{PathRule, Profile, VariableRule};
 use crate::resolve::Context;
 use crate::tree::{Access, RuleTree};
-
-const DEFAULT: &str = "default.jsonc";
 
 /// A profile that may only narrow, and the work tree that its paths start at.
 pub(crate) struct Narrowing<'a> {
@@ -36,10 +34,11 @@ pub(crate) fn gather_narrowings<'a>(
     // A Session could make a nested repository, with a looser profile under the name that the user will ask for.
     let named =
         chain.files.iter().find_map(|file| file.strip_prefix(workspace.root.join(REPOSITORY_PROFILES)).ok());
-    let named = named.map(|name| name.as_os_str().to_owned()).filter(|name| name != DEFAULT);
+    let named = named.map(|name| name.as_os_str().to_owned()).filter(|name| name != DEFAULT_PROFILE);
     let namesakes = workspace.enclosing.iter().filter_map(|root| Some((root, named.as_deref()?)));
-    let defaults =
-        std::iter::once(&workspace.root).chain(&workspace.enclosing).map(|root| (root, DEFAULT.as_ref()));
+    let defaults = std::iter::once(&workspace.root)
+        .chain(&workspace.enclosing)
+        .map(|root| (root, DEFAULT_PROFILE.as_ref()));
     for (root, name) in defaults.chain(namesakes) {
         if let Some(found) = Chain::of_repository(context, root, name, diagnostics) {
             chain.files.extend(found.files);

@@ -13,9 +13,9 @@ use crate::limits::LimitRules;
 use crate::tree::Access;
 use crate::values::check_variable_name;
 
-pub const MAX_PROFILE_BYTES: usize = 1 << 20;
+pub(crate) const MAX_PROFILE_BYTES: usize = 1 << 20;
 /// Paths and variables, in a profile with all that it extends and the flags.
-pub const MAX_RULES: usize = 4096;
+pub(crate) const MAX_RULES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(crate) struct Profile {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use maia_plan::Origin;
 
-use crate::chain::{BuiltInProfile, REPOSITORY_PROFILES, USER_PROFILES};
+use crate::chain::{BuiltInProfile, DEFAULT_PROFILE, REPOSITORY_PROFILES, USER_PROFILES};
 use crate::diagnostic::{Diagnostics, Problem};
 use crate::host::{Facts, Host};
 use crate::resolve::Context;
@@ -42,7 +42,7 @@ pub fn starter_profile(
     name: Option<&str>,
 ) -> Result<(PathBuf, &'static str), Diagnostics> {
     let placed = match name {
-        None => Ok((facts.workspace.root.join(REPOSITORY_PROFILES).join("default.jsonc"), FOR_REPOSITORY)),
+        None => Ok((facts.workspace.root.join(REPOSITORY_PROFILES).join(DEFAULT_PROFILE), FOR_REPOSITORY)),
         Some(name) => check_name(name)
             .map(|()| (facts.state.join(USER_PROFILES).join(format!("{name}.jsonc")), FOR_USER)),
     };

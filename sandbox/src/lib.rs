@@ -1,7 +1,7 @@
 //! Applies a plan: namespaces, mounts, Landlock, seccomp, capabilities and control groups.
 //!
-//! A sandbox is made in two steps. [`Workshop::prepare`] does all that is the same for every plan, ahead of
-//! time. [`Launcher::launch`] then adds one plan and starts one command in it.
+//! A sandbox is made in steps. [`Workshop::prepare`] does all that is the same for every plan, ahead of
+//! time. [`Launcher::furnish`] then adds one plan, and [`Furnished::start`] starts one command in it.
 
 pub mod cgroups;
 mod failure;

@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use maia_api::Error;
 use maia_keeper::{KeeperChannel, to_error};
+use maia_plan::Plan;
 use maia_sandbox::{Furnished, Launch, Launcher};
 
 use crate::keepers::SessionId;
@@ -29,7 +30,7 @@ pub(crate) struct Sandboxes {
     pub(crate) pool: Pool,
     /// Has priority data when the host's mounts have changed.
     mount_table: File,
-    last: Option<Launch>,
+    last_plan: Option<Rc<Plan>>,
     /// To furnish a spare with, once the launch that asked for it is out of the way.
     expected: Option<Launch>,
     ahead: Option<Sandbox>,
@@ -39,7 +40,8 @@ impl Sandboxes {
     pub(crate) fn new(launcher: Launcher, pool: Pool) -> Result<Self, Error> {
         let mount_table =
             File::open("/proc/self/mountinfo").map_err(Error::during("watch the host's mounts"))?;
-        let mut sandboxes = Self { launcher, pool, mount_table, last: None, expected: None, ahead: None };
+        let mut sandboxes =
+            Self { launcher, pool, mount_table, last_plan: None, expected: None, ahead: None };
         sandboxes.restock();
         sandboxes.pool.hurry();
         Ok(sandboxes)
@@ -47,7 +49,7 @@ impl Sandboxes {
 
     pub(crate) fn take(&mut self, launch: Launch) -> Result<Sandbox, Error> {
         let is_repeated =
-            self.last.replace(launch.clone()).is_some_and(|last| Rc::ptr_eq(&last.plan, &launch.plan));
+            self.last_plan.replace(launch.plan.clone()).is_some_and(|last| Rc::ptr_eq(&last, &launch.plan));
         let ahead =
             self.ahead.take_if(|ahead| is_repeated || Rc::ptr_eq(ahead.furnished.plan(), &launch.plan));
         self.expected = (is_repeated || ahead.is_some()).then(|| launch.clone());

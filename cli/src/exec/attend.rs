@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use maia_api::{Code, Error, ExecEnd, ExecEvent, ExecInput, Input, Outcome, Output, Reply};
 use maia_channel::{Channel, JsonLines, Ready};
 use nix::sys::signal::Signal;
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::PollFlags;
 use rustix::termios::SpecialCodeIndex;
 
-use super::input;
 use super::signals::{Caught, Reach, Signals};
 use super::streams::Streams;
 use super::terminal::Terminal;
+use super::{events, input};
 use crate::node;
 
 type KeeperChannel = Channel<ExecInput, Reply, JsonLines>;
@@ -208,13 +208,7 @@ impl Attendant {
 }
 
 fn poll(wanted: &[(BorrowedFd, PollFlags)], deadline: Option<Instant>) -> Result<Vec<PollFlags>, Error> {
-    let mut polled: Vec<_> =
-        wanted.iter().map(|(descriptor, events)| PollFd::new(descriptor, *events)).collect();
-    let remaining =
-        deadline.and_then(|it| Timespec::try_from(it.saturating_duration_since(Instant::now())).ok());
-    rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, remaining.as_ref()))
-        .map_err(Error::during("wait"))?;
-    Ok(polled.iter().map(PollFd::revents).collect())
+    events::wait(wanted, deadline).map_err(Error::during("wait"))
 }
 
 fn lost() -> Error {

@@ -6,19 +6,16 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::PollFlags;
 use rustix::fs::{FileType, OFlags, SeekFrom};
 use rustix::io::{Errno, Result};
 use rustix::net::RecvFlags;
 use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
 use rustix::stdio::stdin;
 
+use super::events;
 use super::streams::{LARGE_PIPE_BYTES, SMALL_PIPE_BYTES};
-
-const SMALL_READ_BYTES: usize = 4096;
-const REST_AFTER_SMALL_READ: Duration = Duration::from_micros(200);
 
 pub(super) struct InputRelay {
     kind: FileType,
@@ -85,16 +82,11 @@ impl InputRelay {
 
     /// On SIGIO.
     pub(super) fn notice_reading(&mut self) {
-        let before = self.taken;
-        let mut polled: Vec<_> = self.pipe.iter().map(|pipe| PollFd::new(pipe, PollFlags::empty())).collect();
-        let is_closed = rustix::event::poll(&mut polled, Some(&Timespec::default())) == Ok(1);
+        let has_error = |pipe: &OwnedFd| !events::pending(pipe.as_fd(), PollFlags::empty()).is_empty();
+        let is_closed = self.pipe.as_ref().is_some_and(has_error);
         self.settle();
         if is_closed {
-            return self.hang_up();
-        }
-        // A shell's `read` takes a byte at a time, and waking this process for each would halve its speed.
-        if self.lent > SMALL_READ_BYTES && self.taken - before < SMALL_READ_BYTES {
-            std::thread::sleep(REST_AFTER_SMALL_READ);
+            self.hang_up();
         }
     }
 

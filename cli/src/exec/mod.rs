@@ -3,6 +3,7 @@
 //! The Session never gets a descriptor of the caller's, so all that passes is relayed here.
 
 mod attend;
+mod events;
 mod inherited;
 mod input;
 mod output;

@@ -4,11 +4,12 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::thread::JoinHandle;
 
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::PollFlags;
 use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
 use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
 
+use super::events;
 use super::streams::{LARGE_PIPE_BYTES, SMALL_PIPE_BYTES};
 
 /// Splicing does not merge small writes, so a few lines could fill a pipe that the bare command would not
@@ -74,9 +75,7 @@ impl OutputRelay {
             ) {
                 Ok(0) => return Ok(()),
                 Ok(_) => {}
-                Err(Errno::AGAIN) => {
-                    self.wait_for_output().and_then(|()| wait(self.target, PollFlags::OUT))?
-                }
+                Err(Errno::AGAIN) => self.wait_for_output().and_then(|()| wait_for_room(self.target))?,
                 Err(error) => return Err(error),
             }
         }
@@ -88,10 +87,7 @@ impl OutputRelay {
     }
 
     fn wait_for_output(&self) -> Result<()> {
-        let mut polled =
-            self.interest().map(|(descriptor, events)| PollFd::from_borrowed_fd(descriptor, events));
-        rustix::event::poll(&mut polled, None)?;
-        if polled[0].revents().is_empty() { Err(Errno::PIPE) } else { Ok(()) }
+        if events::wait(&self.interest(), None)?[0].is_empty() { Err(Errno::PIPE) } else { Ok(()) }
     }
 }
 
@@ -99,13 +95,13 @@ impl OutputRelay {
 pub(super) fn write_all(target: BorrowedFd, mut bytes: &[u8]) -> Result<()> {
     while !bytes.is_empty() {
         match rustix::io::write(target, bytes) {
-            Err(Errno::AGAIN) => wait(target, PollFlags::OUT)?,
+            Err(Errno::AGAIN) => wait_for_room(target)?,
             written => bytes = &bytes[written?..],
         }
     }
     Ok(())
 }
 
-fn wait(descriptor: BorrowedFd, event: PollFlags) -> Result<()> {
-    rustix::event::poll(&mut [PollFd::from_borrowed_fd(descriptor, event)], None).map(drop)
+fn wait_for_room(target: BorrowedFd) -> Result<()> {
+    events::wait(&[(target, PollFlags::OUT)], None).map(drop)
 }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use maia_channel::descriptor_path;
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::PollFlags;
 use rustix::fs::{FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::ioctl::{Opcode, Setter};
@@ -14,6 +14,7 @@ use rustix::termios::{
     InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
 };
 
+use super::events;
 use super::output::write_all;
 
 /// Nothing tells when input that is not ours to read has become so.
@@ -230,7 +231,5 @@ fn is_same(left: &Termios, right: &Termios) -> bool {
 }
 
 fn is_readable(descriptor: impl AsFd) -> bool {
-    let mut polled = [PollFd::new(&descriptor, PollFlags::IN)];
-    rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok()
-        && polled[0].revents() == PollFlags::IN
+    events::pending(descriptor.as_fd(), PollFlags::IN) == PollFlags::IN
 }

@@ -12,7 +12,7 @@ use super::base::Base;
 use super::guards::{Cover, Guards, Place};
 use super::points::{self, Shape};
 use super::{parts, seal};
-use crate::files::{file_type, locate, mount};
+use crate::files::{locate, mount};
 use crate::messages::{Attachment, Content};
 use crate::wall::Rights;
 use crate::{Doing, Result};
@@ -135,10 +135,7 @@ impl FileSystem {
 /// Attaches `tree`. Nothing is ever made among the host's files.
 fn put(tree: OwnedFd, place: &Place) -> io::Result<OwnedFd> {
     let point = match place.site {
-        Site::Private if file_type(&tree)?.is_dir() => {
-            points::make(place.folder(), place.relative(), Shape::Folder)
-        }
-        Site::Private => points::make(place.folder(), place.relative(), Shape::File),
+        Site::Private => points::make_for(&tree, place.folder(), place.relative()),
         Site::HostReadOnly | Site::HostWritable => locate(place.folder(), place.relative()),
     };
     mount::attach(&tree, point?).map(|()| tree)

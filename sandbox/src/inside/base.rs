@@ -14,7 +14,7 @@ use rustix::mount::MountAttrFlags;
 use super::parts::Parts;
 use super::points::{self, Shape};
 use crate::cgroups::Entrance;
-use crate::files::{file_type, locate, mount};
+use crate::files::{locate, mount};
 use crate::wall::{Rights, Wall};
 use crate::{Cause, Doing, Result};
 
@@ -82,8 +82,7 @@ impl Base {
     }
 
     fn put(&self, tree: OwnedFd, path: impl AsRef<Path>) -> io::Result<OwnedFd> {
-        let shape = if file_type(&tree)?.is_dir() { Shape::Folder } else { Shape::File };
-        mount::attach(&tree, points::make(&self.root, path, shape)?).map(|()| tree)
+        mount::attach(&tree, points::make_for(&tree, &self.root, path)?).map(|()| tree)
     }
 
     fn show(

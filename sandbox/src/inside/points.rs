@@ -10,7 +10,7 @@ use std::path::Path;
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use crate::files::{locate, open_exactly};
+use crate::files::{file_type, locate, open_exactly};
 
 /// Another sandbox could keep changing the name. Past this, the launch fails.
 const ATTEMPTS: usize = 4;
@@ -31,6 +31,11 @@ pub(super) fn make(folder: impl AsFd, path: impl AsRef<Path>, shape: Shape) -> R
         parent = Some(make_one(parent.as_ref().map_or(folder.as_fd(), AsFd::as_fd), name, Shape::Folder)?);
     }
     make_one(parent.as_ref().map_or(folder.as_fd(), AsFd::as_fd), last, shape)
+}
+
+/// Makes a mount point of the shape that `tree` needs.
+pub(super) fn make_for(tree: impl AsFd, folder: impl AsFd, path: impl AsRef<Path>) -> Result<OwnedFd> {
+    make(folder, path, if file_type(tree)?.is_dir() { Shape::Folder } else { Shape::File })
 }
 
 fn make_one(folder: BorrowedFd, name: &OsStr, shape: Shape) -> Result<OwnedFd> {

@@ -63,12 +63,18 @@ impl Memo {
 pub(crate) struct Witness<'a> {
     host: &'a dyn Host,
     entries: RefCell<HashMap<OsString, Entry>>,
+    writable: RefCell<HashMap<OsString, bool>>,
     questions: RefCell<Vec<Question>>,
 }
 
 impl<'a> Witness<'a> {
     pub(crate) fn new(host: &'a dyn Host) -> Self {
-        Self { host, entries: RefCell::default(), questions: RefCell::default() }
+        Self {
+            host,
+            entries: RefCell::default(),
+            writable: RefCell::default(),
+            questions: RefCell::default(),
+        }
     }
 
     fn try_ask<T: Clone + PartialEq + 'static>(
@@ -122,7 +128,8 @@ impl Host for Witness<'_> {
     }
 
     fn was_writable(&self, path: &Path) -> bool {
-        self.ask(path, |host, path| host.was_writable(path))
+        let ask = || self.ask(path, |host, path| host.was_writable(path));
+        *self.writable.borrow_mut().entry(path.into()).or_insert_with(ask)
     }
 
     fn is_privately_readable(&self, path: &Path) -> bool {
