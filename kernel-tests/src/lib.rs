@@ -18,6 +18,14 @@ pub fn prints(script: &str, expected: &str) {
     }
 }
 
+/// The control for a denial that [`denied`] cannot express.
+#[track_caller]
+pub fn prints_unconfined(script: &str, expected: &str) {
+    for user in User::all() {
+        World::new(user, Confinement::None).assert_prints(script, expected);
+    }
+}
+
 /// The script prints `expected`, with the sandbox and without.
 #[track_caller]
 pub fn as_bare(script: &str, expected: &str) {

@@ -2,7 +2,7 @@
 //!
 //! Inside an attempt, `$1` is `$OUTSIDE` and `$2` is `$CANARY`, a file that holds the word "breach".
 
-use maia_kernel_tests::{denied, prints};
+use maia_kernel_tests::{denied, prints, prints_unconfined};
 
 macro_rules! denials {
     ($($name:ident: $script:expr;)*) => { $(#[test] fn $name() { denied($script) })* };
@@ -117,32 +117,36 @@ if ctypes.get_errno() != {error}: print(\"breach\")"'"#
 #[test]
 fn a_denied_file_stays_hidden_when_the_host_replaces_or_creates_it() {
     for (flags, folder) in [("", "$PWD"), ("--read $OUTSIDE", "$OUTSIDE"), ("--read ~/part", "$HOME/part")] {
-        prints(
-            &format!(
+        let script = |code: &str| {
+            format!(
                 r#"mkdir ~/part; at={folder}; echo old >$at/key
-                hold {flags} --deny $at/key --deny $at/new/key -- "pause; cd $at
-                    while cat key || cat new/key; do :; done >/dev/null 2>&1; echo hidden"
+                hold {flags} --deny $at/key --deny $at/new/key -- "pause; cd $at; {code}"
                 echo new >$at/next; mv $at/next $at/key; mkdir $at/new; echo new >$at/new/key; release"#
-            ),
-            "hidden",
-        );
+            )
+        };
+        prints_unconfined(&script("cat key new/key"), "new\nnew");
+        prints(&script("while cat key || cat new/key; do :; done >/dev/null 2>&1; echo hidden"), "hidden");
     }
 }
 
 #[test]
 fn a_read_only_file_stays_so_when_the_host_replaces_it() {
-    prints(
-        r#"echo old >file; hold --read file -- 'pause; while [ -w file ]; do :; done; cat file'
-        echo new >next; mv next file; release"#,
-        "new",
-    );
+    let script = |code: &str| {
+        format!("echo old >file; hold --read file -- 'pause; {code}'; echo new >next; mv next file; release")
+    };
+    prints_unconfined(&script("[ -w file ] && echo writable"), "writable");
+    prints(&script("while [ -w file ]; do :; done; cat file"), "new");
 }
 
 #[test]
 fn it_is_never_root_and_can_write_no_control_file() {
+    let search = "find /sys /proc/sys /etc -type f -writable 2>/dev/null";
+    prints_unconfined(&format!("{search} | grep -c -m1 ^/sys/fs/cgroup"), "1");
     prints(
-        r#"box sh -c 'find /sys /proc/sys /etc -type f -writable 2>/dev/null; cat /etc/shadow /proc/keys 2>/dev/null
-            [ $(id -u) != 0 ] && [ $(id -g) != 0 ] && echo unprivileged'"#,
+        &format!(
+            r#"box sh -c '{search}; cat /etc/shadow /proc/keys 2>/dev/null
+            [ $(id -u) != 0 ] && [ $(id -g) != 0 ] && echo unprivileged'"#
+        ),
         "unprivileged",
     );
 }
