@@ -13,7 +13,7 @@ fn main() -> ExitCode {
     match unsafe { maia_supervisor::run(Home::new(home.into()), maia_control::serve) } {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("maia-node: {error}");
+            eprintln!("maia-node: {}\n  next: {}", error.message, error.next_step);
             ExitCode::FAILURE
         }
     }

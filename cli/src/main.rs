@@ -2,32 +2,40 @@
 
 mod arguments;
 mod commands;
-mod doctor;
+mod describe;
 mod exec;
 mod node;
 mod print;
 
 use std::process::ExitCode;
 
-use maia_api::Code;
+use maia_api::{Code, Error};
 
+use crate::arguments::session::SessionCommand;
 use crate::arguments::{Arguments, Command};
-use crate::print::Printer;
+use crate::commands::Console;
+use crate::print::{Printer, status};
+
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 fn main() -> ExitCode {
-    let arguments = match Arguments::read() {
+    let words: Vec<_> = std::env::args_os().collect();
+    if let Some(status) = describe::schema_if_asked(&words) {
+        return status.into();
+    }
+    let Arguments { json, no_input, command, .. } = match Arguments::read(&words) {
         Ok(arguments) => arguments,
-        Err(error) => return arguments::refuse(&error).into(),
+        Err(error) => return arguments::refuse(&error, &words).into(),
     };
-    let printer = Printer::new(arguments.json);
-    let is_launch = matches!(arguments.command, Some(Command::Exec(_)));
-    let status = commands::run(arguments.command, printer).unwrap_or_else(|mut error| {
+    let console = Console { printer: Printer::new(json), may_ask: !no_input };
+    let is_launch = matches!(command, Some(Command::Exec(_) | Command::Session(SessionCommand::Exec { .. })));
+    let status = commands::run(command, console).unwrap_or_else(|mut error| {
         if error.code == Code::HostUserNamespacesRestricted && std::env::var_os("MAIA_SESSION").is_some() {
             error.next_step =
                 "this is inside a Session, which cannot launch another: run the command as it is".into();
         }
-        printer.error(&error);
-        if is_launch { print::status::of_launch(error.code) } else { print::status::of(error.code) }
+        console.printer.error(&error);
+        if is_launch { status::of_launch(error.code) } else { status::of(error.code) }
     });
     status.into()
 }

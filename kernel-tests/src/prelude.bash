@@ -44,10 +44,51 @@ json() {
 }
 
 node_pid() {
-    maia --json node status | json 'it["result"]["pid"]'
+    field pid node status
 }
 
 # The groups that hold those of the Sessions.
 parent_groups() {
-    maia --json node status | json '"\n".join(it["result"]["controlGroups"])'
+    field 'controlGroups[]' node status
+}
+
+# field PATH COMMAND...: one value of a command's result, as in `field session.state session show last`.
+field() {
+    maia --json "${@:2}" | jq -r ".result.$1"
+}
+
+# refusal COMMAND...: the code and the exit status with which a command fails.
+refusal() {
+    maia --json "$@" 2>&1 >/dev/null | jq -j '.error.code + " "'
+    echo "${PIPESTATUS[0]}"
+}
+
+groups_of() {
+    field 'session.enforcement.controlGroups[]' session show "$1"
+}
+
+# begin [FLAGS --] CODE: creates a Session, and returns when it has written something.
+begin() {
+    local flags=("${@:1:$#-1}")
+    id=$(maia session create "${flags[@]}" bash -c "${*: -1}") && heard . "$id"
+}
+
+# heard PATTERN REF: returns when the Session has written a matching line.
+heard() {
+    maia session logs --follow "$2" | grep -q "$1"
+}
+
+# ending REF: waits for the Session, and prints its state, why it ended, and its exit code or signal.
+ending() {
+    field 'session | "\(.state) \(.end.reason) \(.end.exitCode // .end.signal)"' session wait "$1"
+}
+
+# part NAME: the pid of the Node's maia-control or maia-spawner.
+part() {
+    pgrep -x -P "$(node_pid)" "$1"
+}
+
+# sql STATEMENTS: runs them on the store, and prints the rows of a last query.
+sql() {
+    sqlite3 "$MAIA_HOME/maia.db" "$1"
 }

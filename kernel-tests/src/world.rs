@@ -173,6 +173,6 @@ pub(crate) fn finish(child: &mut Child, patience: Duration) -> bool {
 
 impl Drop for World {
     fn drop(&mut self) {
-        let _ = self.command("maia node stop --sessions").current_dir("/").output();
+        let _ = self.command("timeout 60 maia node stop --sessions").current_dir("/").output();
     }
 }

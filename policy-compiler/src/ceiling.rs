@@ -8,15 +8,13 @@ use maia_plan::Origin;
 use crate::chain::{BuiltInProfile, Chain};
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::file_rules::{TreeBuilder, tree_of};
-use crate::host::{Entry, Facts, Host};
-use crate::jsonc::Document;
+use crate::host::Facts;
+
 use crate::paths::{Located, locate, locate_bounds, restrictions_at};
 use crate::profile::Profile;
 use crate::resolve::Context;
+use crate::settings;
 use crate::tree::{Access, Rule, RuleTree};
-
-/// In the Node's state folder.
-const SETTINGS_FILE: &str = "config.jsonc";
 
 #[derive(Default)]
 pub(crate) struct Ceiling {
@@ -30,13 +28,6 @@ pub(crate) struct Ceiling {
     pub(crate) files: Vec<PathBuf>,
 }
 
-/// What is wrong with the Node's settings, if anything.
-pub fn check_settings(host: &dyn Host, facts: &Facts) -> Result<(), Diagnostics> {
-    let mut diagnostics = Diagnostics::default();
-    Ceiling::load(Context { host, facts }, &mut diagnostics);
-    if diagnostics.is_empty() { Ok(()) } else { Err(diagnostics) }
-}
-
 impl Ceiling {
     pub(crate) fn load(context: Context, diagnostics: &mut Diagnostics) -> Self {
         let mut own = Diagnostics::default();
@@ -47,29 +38,15 @@ impl Ceiling {
 
     fn read(context: Context, diagnostics: &mut Diagnostics) -> Option<Self> {
         let Facts { state, workspace, .. } = context.facts;
-        let settings = Origin::BuiltIn("the Node's settings");
-        let file = diagnostics.keep(&settings, context.resolve(&state.join(SETTINGS_FILE)))?;
-        if file.entry == Entry::Missing && file.links.is_empty() {
-            return None;
+        let (document, file) = settings::open(context, diagnostics)?;
+        let properties = document.parse(diagnostics)?.properties;
+        for (at, property) in properties.iter().enumerate() {
+            let before = properties[..at].iter().map(|earlier| earlier.name.as_str());
+            diagnostics
+                .keep(&document.origin(&property.name), settings::check_key(property.name.as_str(), before));
         }
-        if context.session_could_write(&file.path) {
-            diagnostics.push(&settings, could_be_rewritten());
-        }
-        let document = diagnostics.keep(&settings, Document::read(context.host, &file.path))?;
-        let mut ceiling = None;
-        for property in document.parse(diagnostics)?.properties {
-            let problem = match property.name.as_str() {
-                "ceiling" if ceiling.is_none() => {
-                    ceiling = Some(property.value);
-                    continue;
-                }
-                "ceiling" => Problem::new("\"ceiling\" is given twice", "merge the two into one"),
-                name => Problem::new(format!("unknown setting {name:?}"), "the settings are: ceiling"),
-            };
-            diagnostics.push(&document.origin(&property.name), problem);
-        }
-
-        let value = ceiling?;
+        let value =
+            properties.into_iter().find(|property| property.name.as_str() == settings::CEILING)?.value;
         let origin = document.origin(&value);
         let mut profile = match &value {
             Value::Object(object) => Profile::read(&document, object, diagnostics),
@@ -83,12 +60,12 @@ impl Ceiling {
                 return None;
             }
         };
-        let mut chain = Chain::follow(context, profile.extends.as_ref(), state, diagnostics);
-        if chain.is_base_narrowing {
-            diagnostics.push(&origin, could_be_rewritten());
+        let chain = Chain::follow(context, profile.extends.as_ref(), state, diagnostics);
+        if chain.first_narrowing.is_some() {
+            diagnostics.push(&origin, settings::could_be_rewritten());
         }
+        let files = chain.files().cloned().chain([file]).collect();
         profile.inherit(chain.trusted);
-        chain.files.push(file.path);
 
         // A grant that the ceiling allows need not exist for every workspace.
         let (denials, grants): (Vec<_>, Vec<_>) =
@@ -100,7 +77,7 @@ impl Ceiling {
         paths.extend(locate_bounds(context, &grants, &workspace.root).into_iter().filter(is_honest));
         let at_outer = |root: &PathBuf| restrictions_at(context, denials.iter().chain(&grants), root);
         let outer = workspace.enclosing.iter().flat_map(at_outer).collect();
-        Some(Self { profile, paths, outer, closed, files: chain.files })
+        Some(Self { profile, paths, outer, closed, files })
     }
 }
 
@@ -138,11 +115,4 @@ pub(crate) fn apply_ceiling(
     }
     tree.narrow(&bound);
     tree.narrow(&tree_of(&ceiling.outer));
-}
-
-fn could_be_rewritten() -> Problem {
-    Problem::new(
-        "the ceiling is read from a file that a Session could have written",
-        "keep config.jsonc, and any profile that it names, in Maia's state folder itself",
-    )
 }

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use maia_plan::Origin;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Diagnostics, Problem, nearest};
@@ -69,9 +70,10 @@ pub(crate) struct Chain {
     /// All from the first file that came with a repository or that a Session could have written.
     pub(crate) narrowing: Profile,
     pub(crate) base: BuiltInProfile,
-    /// Whether `narrowing` is what named `base`.
-    pub(crate) is_base_narrowing: bool,
-    pub(crate) files: Vec<PathBuf>,
+    /// Each file that was read, with its digest.
+    pub(crate) sources: Vec<(PathBuf, String)>,
+    /// Where in `sources` `narrowing` begins. With one, `narrowing` is what named `base`.
+    pub(crate) first_narrowing: Option<usize>,
 }
 
 impl Chain {
@@ -89,7 +91,7 @@ impl Chain {
                 chain.base = base;
                 break;
             }
-            let file = if chain.is_base_narrowing {
+            let file = if chain.first_narrowing.is_some() {
                 find_beside(context, &name, &folder)
             } else {
                 find(context, &name, &folder)
@@ -112,14 +114,16 @@ impl Chain {
 
             next = profile.extends.take();
             folder = file.parent().unwrap_or(&file).to_owned();
-            chain.is_base_narrowing |=
-                context.session_could_write(&file) || is_in_repository_folder(context, &file);
-            chain.files.push(file);
+            if context.session_could_write(&file) || is_in_repository_folder(context, &file) {
+                chain.first_narrowing.get_or_insert(chain.sources.len());
+            }
+            chain.sources.push((file, document.digest.clone()));
             if chain.rule_count() + profile.rule_count() > MAX_RULES {
                 diagnostics.push(&document.origin(&object), too_many_rules());
                 return Self::default();
             }
-            if chain.is_base_narrowing { &mut chain.narrowing } else { &mut chain.trusted }.inherit(profile);
+            if chain.first_narrowing.is_some() { &mut chain.narrowing } else { &mut chain.trusted }
+                .inherit(profile);
         }
         chain
     }
@@ -138,18 +142,22 @@ impl Chain {
         is_present.then(|| Self::follow(context, Some(&(file.into(), origin)), root, diagnostics))
     }
 
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sources.iter().map(|(file, _)| file)
+    }
+
     pub(crate) fn rule_count(&self) -> usize {
         self.trusted.rule_count() + self.narrowing.rule_count()
     }
 
     fn check_next(&self, file: PathBuf) -> Result<PathBuf, Problem> {
-        if let Some(start) = self.files.iter().position(|seen| *seen == file) {
+        if let Some(start) = self.files().position(|seen| *seen == file) {
             let cycle: Vec<_> =
-                self.files[start..].iter().chain([&file]).map(|it| it.display().to_string()).collect();
+                self.files().skip(start).chain([&file]).map(|it| it.display().to_string()).collect();
             let message = format!("these profiles extend each other in a cycle: {}", cycle.join(" -> "));
             return Err(Problem::new(message, "make one of them extend workspace-write or read-only"));
         }
-        if self.files.len() == MAX_CHAIN_LENGTH {
+        if self.sources.len() == MAX_CHAIN_LENGTH {
             let message = format!("more than {MAX_CHAIN_LENGTH} profiles extend each other");
             return Err(Problem::new(message, "merge some of them"));
         }
@@ -215,7 +223,7 @@ fn find(context: Context, name: &OsStr, folder: &Path) -> Result<PathBuf, Proble
     Err(Problem::new(format!("there is no profile named {name:?}"), suggestion))
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ListedProfile {
     pub name: String,
@@ -224,7 +232,7 @@ pub struct ListedProfile {
     pub description: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ProfileSource {
     BuiltIn,

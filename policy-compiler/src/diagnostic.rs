@@ -3,23 +3,24 @@
 use std::ops::Range;
 
 use maia_plan::{FilePosition, Origin};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How much of a long line is quoted on each side of the fault.
 const CONTEXT_BYTES: usize = 120;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Diagnostic {
     pub subject: Subject,
     pub message: String,
     pub suggestion: String,
-    /// The flag at fault, if it is not a file.
+    /// The flag or variable at fault, if it is not a file.
     pub flag: Option<String>,
     pub location: Option<Location>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Subject {
     /// A profile or a flag is wrong in itself.
@@ -32,7 +33,7 @@ pub enum Subject {
     Settings,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Location {
     pub file: String,
@@ -104,9 +105,9 @@ impl Diagnostics {
 
 /// A diagnostic that does not know its place yet.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Problem {
-    pub(crate) message: String,
-    pub(crate) suggestion: String,
+pub struct Problem {
+    pub message: String,
+    pub suggestion: String,
 }
 
 impl Problem {

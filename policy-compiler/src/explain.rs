@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use maia_plan::{MountKind, Origin, base};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::compile::Policy;
@@ -11,14 +12,14 @@ use crate::host::{Facts, Host, is_reserved};
 use crate::resolve::Context;
 use crate::tree::{Access, Role};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Operation {
     Read,
     Write,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Verdict {
     /// It reaches the host's file, as far as the file's own permissions let it.
@@ -28,7 +29,7 @@ pub enum Verdict {
     Private,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub operation: Operation,

@@ -29,6 +29,9 @@ pub trait Host {
     /// Whether a Session was ever granted writing to `path` or to a folder that holds it.
     fn was_writable(&self, path: &Path) -> bool;
 
+    /// The digest under which a person has admitted the profile `file` for the work tree at `root`.
+    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String>;
+
     /// Whether the Node's user can read `path` only by being its owner or in its group.
     fn is_privately_readable(&self, path: &Path) -> bool;
 }

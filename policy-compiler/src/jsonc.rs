@@ -11,6 +11,7 @@ use maia_plan::{FilePosition, Origin};
 use crate::diagnostic::{Diagnostics, Problem};
 use crate::host::Host;
 use crate::profile::MAX_PROFILE_BYTES;
+use crate::values::sha256;
 
 const COMMENTS_AND_TRAILING_COMMAS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -29,6 +30,8 @@ pub(crate) struct Document {
     path: Arc<Path>,
     text: Arc<str>,
     line_starts: Vec<usize>,
+    /// Of the file's bytes.
+    pub(crate) digest: String,
 }
 
 impl Document {
@@ -45,7 +48,7 @@ impl Document {
         }
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Ok(Self { path: path.into(), text: text.into(), line_starts })
+        Ok(Self { path: path.into(), text: text.into(), line_starts, digest: sha256(&bytes) })
     }
 
     pub(crate) fn is_blank(&self) -> bool {
@@ -80,6 +83,11 @@ impl Document {
                 None
             }
         }
+    }
+
+    /// A number or a string, as it was written.
+    pub(crate) fn scalar<'a>(value: &'a Value) -> Option<&'a str> {
+        value.as_number_lit().map(|number| number.value).or(value.as_string_lit().map(|text| &*text.value))
     }
 
     pub(crate) fn origin(&self, node: &impl Ranged) -> Origin {

@@ -3,6 +3,7 @@
 //! The crate does no I/O. What it needs to know of the file system it asks of a [`Host`].
 #![forbid(unsafe_code)]
 
+mod admission;
 mod ceiling;
 mod chain;
 mod compile;
@@ -10,6 +11,7 @@ mod diagnostic;
 mod environment;
 mod explain;
 mod file_rules;
+mod files;
 mod flags;
 mod host;
 mod jsonc;
@@ -22,20 +24,23 @@ mod profile;
 mod protections;
 mod report;
 mod resolve;
+mod settings;
 mod starter;
 mod toolchains;
 mod tree;
 mod values;
 
-pub use ceiling::check_settings;
+pub use admission::{Admission, examine, work_tree_of_profile};
 pub use chain::{ListedProfile, ProfileSource, list_profiles};
 pub use compile::{Policy, compile};
-pub use diagnostic::{Diagnostic, Diagnostics, Location, Subject};
+pub use diagnostic::{Diagnostic, Diagnostics, Location, Problem, Subject};
 pub use explain::{Explanation, Operation, Verdict};
 pub use flags::Flags;
 pub use host::{Entry, Facts, Host, Identity, Workspace, belongs_to_system, workspace_objection};
 pub use keys::schema;
 pub use limits::default_limits;
-pub use report::{Effect, LimitReport, Report, RuleReport, VariableReport};
+pub use report::{Effect, LimitReport, Report, RuleReport, SourceReport, VariableReport};
+pub use settings::{Settings, read_settings};
 pub use starter::starter_profile;
 pub use tree::Access;
+pub use values::{parse_duration, sha256};

@@ -79,6 +79,8 @@ impl Limit {
 /// Who has a say in the limits, from least to most.
 pub(crate) struct LimitSources<'a> {
     pub(crate) profile: &'a LimitRules,
+    /// Those of `repositories` that may raise a default.
+    pub(crate) admitted: Vec<&'a LimitRules>,
     pub(crate) repositories: Vec<&'a LimitRules>,
     pub(crate) flags: &'a LimitRules,
     pub(crate) no_limits: Option<&'a Origin>,
@@ -87,10 +89,20 @@ pub(crate) struct LimitSources<'a> {
 
 /// The limits of a Session whose policy names none.
 pub fn default_limits(host_memory: u64) -> Limits {
-    let none = &LimitRules::new();
+    to_plan(&defaults(host_memory))
+}
+
+fn defaults(host_memory: u64) -> LimitRules {
+    let (none, admitted, repositories) = (&LimitRules::new(), Vec::new(), Vec::new());
     let sources =
-        LimitSources { profile: none, repositories: Vec::new(), flags: none, no_limits: None, ceiling: none };
-    to_plan(&combine(&sources, host_memory, &mut Diagnostics::default()))
+        LimitSources { profile: none, admitted, repositories, flags: none, no_limits: None, ceiling: none };
+    combine(&sources, host_memory, &mut Diagnostics::default())
+}
+
+pub(crate) fn above_defaults(rules: &LimitRules, host_memory: u64) -> impl Iterator<Item = (Limit, u64)> {
+    let defaults = defaults(host_memory);
+    let asked = rules.iter().map(|(limit, (value, _))| (*limit, *value));
+    asked.filter(move |(limit, value)| defaults.get(limit).is_some_and(|(default, _)| value > default))
 }
 
 pub(crate) fn combine(sources: &LimitSources, host_memory: u64, diagnostics: &mut Diagnostics) -> LimitRules {
@@ -100,6 +112,7 @@ pub(crate) fn combine(sources: &LimitSources, host_memory: u64, diagnostics: &mu
         let lowest = sources
             .profile
             .get(&limit)
+            .or(sources.admitted.iter().find_map(|rules| rules.get(&limit)))
             .or(default.as_ref())
             .into_iter()
             .chain(narrowed)

@@ -42,14 +42,13 @@ enum Showing {
 
 pub(crate) fn lay_out(context: Context, policy: &Policy) -> Vec<Mount> {
     let files = &policy.files;
-    let report = serde_json::to_vec_pretty(&policy.report()).expect("a report is plain data");
     let report_path = Path::new(base::OWN_FOLDER).join("policy.json");
 
     // Later sources win a path.
     let mut items = BTreeMap::new();
     items.extend(files.links.iter().map(|(path, target)| (&**path, Item::Link(target))));
     items.extend(context.facts.stand_ins.iter().map(|(path, contents)| (&**path, Item::File(contents))));
-    items.insert(&report_path, Item::File(&report));
+    items.insert(&report_path, Item::File(policy.plan.report.as_bytes()));
     items.extend(files.tree.iter().map(|(path, rule)| (path, Item::Rule(rule))));
     items.extend(files.private.iter().map(|(path, private)| (&**path, Item::Private(*private))));
 

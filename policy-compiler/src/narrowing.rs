@@ -1,22 +1,115 @@
-//! Profiles that came with a repository, or that a Session could have written. They may only narrow.
+//! Profiles that came with a repository, or that a Session could have written. They may only narrow, until a
+//! person admits them.
 
 use std::path::Path;
 
 use maia_plan::Origin;
 
+use crate::admission::Admission;
 use crate::chain::{BuiltInProfile, Chain, DEFAULT_PROFILE, REPOSITORY_PROFILES};
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::environment;
-
+use crate::file_rules::tree_of;
+use crate::paths::{Located, locate};
 use crate::profile::{PathRule, Profile, VariableRule};
 use crate::resolve::Context;
 use crate::tree::{Access, RuleTree};
+use crate::values::sha256;
 
-/// A profile that may only narrow, and the work tree that its paths start at.
+/// A repository's profile, and the work tree that its paths start at.
 pub(crate) struct Narrowing<'a> {
     pub(crate) root: &'a Path,
     pub(crate) profile: Profile,
     pub(crate) base: BuiltInProfile,
+    /// What would let it widen.
+    pub(crate) admission: Admission,
+    standing: Standing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Admitted,
+    Edited,
+    Unknown,
+}
+
+impl<'a> Narrowing<'a> {
+    /// Takes the narrowing part out of `chain`, if it has one.
+    pub(crate) fn take(context: Context, root: &'a Path, chain: &mut Chain) -> Option<Self> {
+        let sources = &chain.sources[chain.first_narrowing?..];
+        let digest = match sources {
+            [(_, only)] => only.clone(),
+            _ => sha256(sources.iter().map(|(_, digest)| format!("{digest}\n")).collect::<String>()),
+        };
+        let admission = Admission { workspace: root.into(), file: sources[0].0.clone(), digest };
+        let standing = match context.host.admitted_digest(root, &admission.file) {
+            Some(admitted) if admitted == admission.digest => Standing::Admitted,
+            Some(_) => Standing::Edited,
+            None => Standing::Unknown,
+        };
+        let (profile, base) = (std::mem::take(&mut chain.narrowing), std::mem::take(&mut chain.base));
+        Some(Self { root, profile, base, admission, standing })
+    }
+
+    pub(crate) fn is_admitted(&self) -> bool {
+        self.standing == Standing::Admitted
+    }
+
+    /// The rules that may give more than the default profile does.
+    pub(crate) fn requests(&self, context: Context) -> impl Iterator<Item = &PathRule> {
+        self.profile.paths.iter().filter(move |rule| self.widens(context, rule, &RuleTree::default()))
+    }
+
+    fn widens(&self, context: Context, rule: &PathRule, granted: &RuleTree) -> bool {
+        let written = context.absolute(&rule.written, self.root);
+        let path = &context.resolve(&written).map_or(written, |resolved| resolved.path);
+        // In its own work tree it may name what the default profile gives, even when this launch has less.
+        match path.strip_prefix(self.root) {
+            Ok(inside) => {
+                rule.access == Access::Write && (inside.starts_with(".git") || inside.starts_with(".maia"))
+            }
+            Err(_) => rule.access > granted.access(path),
+        }
+    }
+
+    /// Returns the rules that ask for no more than is `granted`. The others are not looked into, because an
+    /// error about them would tell what exists outside.
+    pub(crate) fn refuse_widening(
+        &self,
+        context: Context,
+        granted: &RuleTree,
+        variables: &[&VariableRule],
+        diagnostics: &mut Diagnostics,
+    ) -> Vec<&PathRule> {
+        if self.is_admitted() {
+            return self.profile.paths.iter().collect();
+        }
+        let (refused, allowed): (Vec<_>, _) =
+            self.profile.paths.iter().partition(|rule| self.widens(context, rule, granted));
+        for PathRule { access, written, origin } in refused {
+            self.refuse(origin, format!("{} {}", access.name(), written.display()), diagnostics);
+        }
+        for rule in environment::additions(&self.profile.variables, variables) {
+            let verb = if rule.value.is_some() { "set" } else { "pass" };
+            self.refuse(&rule.origin, format!("{verb} the variable {}", rule.name.display()), diagnostics);
+        }
+        allowed
+    }
+
+    fn refuse(&self, origin: &Origin, request: String, diagnostics: &mut Diagnostics) {
+        let message = match self.standing {
+            Standing::Edited => {
+                format!("this profile has changed since it was admitted, and asks to {request}")
+            }
+            _ => format!(
+                "until it is admitted a repository's profile can only narrow, and this one asks to {request}"
+            ),
+        };
+        let file = self.admission.file.to_string_lossy();
+        let file = shlex::try_quote(&file).expect("a path holds no NUL");
+        let suggestion = format!("to see all that it adds, and allow it: maia policy admit {file}");
+        diagnostics.push_about(Subject::Widening, origin, Problem::new(message, suggestion));
+    }
 }
 
 /// Takes the narrowing part out of `chain`, and adds the profiles that apply unasked.
@@ -26,63 +119,42 @@ pub(crate) fn gather_narrowings<'a>(
     diagnostics: &mut Diagnostics,
 ) -> Vec<Narrowing<'a>> {
     let workspace = &context.facts.workspace;
-    let mut narrowings = Vec::new();
-    if chain.is_base_narrowing {
-        let (profile, base) = (std::mem::take(&mut chain.narrowing), std::mem::take(&mut chain.base));
-        narrowings.push(Narrowing { root: &workspace.root, profile, base });
-    }
+    let mut narrowings = Vec::from_iter(Narrowing::take(context, &workspace.root, chain));
     // A Session could make a nested repository, with a looser profile under the name that the user will ask for.
     let named =
-        chain.files.iter().find_map(|file| file.strip_prefix(workspace.root.join(REPOSITORY_PROFILES)).ok());
+        chain.files().find_map(|file| file.strip_prefix(workspace.root.join(REPOSITORY_PROFILES)).ok());
     let named = named.map(|name| name.as_os_str().to_owned()).filter(|name| name != DEFAULT_PROFILE);
     let namesakes = workspace.enclosing.iter().filter_map(|root| Some((root, named.as_deref()?)));
     let defaults = std::iter::once(&workspace.root)
         .chain(&workspace.enclosing)
         .map(|root| (root, DEFAULT_PROFILE.as_ref()));
     for (root, name) in defaults.chain(namesakes) {
-        if let Some(found) = Chain::of_repository(context, root, name, diagnostics) {
-            chain.files.extend(found.files);
-            narrowings.push(Narrowing { root, profile: found.narrowing, base: found.base });
+        if let Some(mut found) = Chain::of_repository(context, root, name, diagnostics) {
+            narrowings.extend(Narrowing::take(context, root, &mut found));
+            found.sources.retain(|source| !chain.sources.contains(source));
+            chain.sources.extend(found.sources);
         }
     }
     narrowings
 }
 
-/// Returns the rules that ask for no more than is `granted`. The others are not looked into, because an error
-/// about them would tell what exists outside.
-pub(crate) fn refuse_widening<'a>(
+/// The paths that admitted profiles add, as far as the rules of the user's `own` and their `base` let them.
+pub(crate) fn admitted_paths<'a>(
     context: Context,
-    narrowing: &'a Narrowing,
-    granted: &RuleTree,
-    variables: &[&VariableRule],
+    narrowings: &[Narrowing],
+    (own, base): (impl Iterator<Item = &'a Located>, BuiltInProfile),
     diagnostics: &mut Diagnostics,
-) -> Vec<&'a PathRule> {
-    let mut refuse = |origin: &Origin, request: String| {
-        let message = format!("a repository's profile can only narrow, and this one asks to {request}");
-        let suggestion = "remove the rule; if you want it, give it as a flag or in a profile of your own \
-                          (`maia policy init NAME`)";
-        diagnostics.push_about(Subject::Widening, origin, Problem::new(message, suggestion));
-    };
-    let mut allowed = Vec::new();
-    for rule in &narrowing.profile.paths {
-        let written = context.absolute(&rule.written, narrowing.root);
-        let path = &context.resolve(&written).map_or(written, |resolved| resolved.path);
-        // In its own work tree it may name what the default profile gives, even when this launch has less.
-        let is_allowed = match path.strip_prefix(narrowing.root) {
-            Ok(inside) => {
-                rule.access < Access::Write || !(inside.starts_with(".git") || inside.starts_with(".maia"))
-            }
-            Err(_) => rule.access <= granted.access(path),
-        };
-        if is_allowed {
-            allowed.push(rule);
-        } else {
-            refuse(&rule.origin, format!("{} {}", rule.access.name(), rule.written.display()));
-        }
+) -> Vec<Located> {
+    let admitted = narrowings.iter().filter(|narrowing| narrowing.is_admitted());
+    let mut paths: Vec<_> =
+        admitted.flat_map(|it| locate(context, it.requests(context), it.root, diagnostics)).collect();
+    if paths.is_empty() {
+        return paths;
     }
-    for rule in environment::additions(&narrowing.profile.variables, variables) {
-        let verb = if rule.value.is_some() { "set" } else { "pass" };
-        refuse(&rule.origin, format!("{verb} the variable {}", rule.name.display()));
+    let own = tree_of(own);
+    for Located { rule, .. } in &mut paths {
+        rule.access = rule.access.min(base.workspace_rule().0);
     }
-    allowed
+    paths.retain(|it| own.decide(&it.path).is_none_or(|(_, rule)| rule.access > Access::Deny));
+    paths
 }

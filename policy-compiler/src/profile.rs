@@ -148,8 +148,7 @@ impl Reader<'_> {
                 }
             }
             (Meaning::Limit(limit), Value::StringLit(_) | Value::NumberLit(_)) => {
-                let text = value.as_number_lit().map(|number| number.value);
-                let text = text.or(value.as_string_lit().map(|text| &*text.value)).unwrap_or_default();
+                let text = Document::scalar(value).unwrap_or_default();
                 if let Some(amount) = self.diagnostics.keep(&origin, limit.parse(text)) {
                     self.profile.limits.insert(limit, (amount, origin));
                 }

@@ -1,22 +1,25 @@
 //! A policy as people read it: in `maia policy show`, and from inside the Session.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::compile::Policy;
 use crate::tree::{Access, Role};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub profile: String,
     pub workspace: String,
+    /// The profiles that it was read from.
+    pub sources: Vec<SourceReport>,
     pub filesystem: Vec<RuleReport>,
     /// Names only: a value may be a secret.
     pub environment: Vec<VariableReport>,
     pub limits: Vec<LimitReport>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuleReport {
     pub path: String,
@@ -24,7 +27,7 @@ pub struct RuleReport {
     pub origin: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Effect {
     Deny,
@@ -36,20 +39,27 @@ pub enum Effect {
     Private,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VariableReport {
     pub name: String,
     pub origin: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LimitReport {
     pub name: String,
     /// As a profile would write it.
     pub value: String,
     pub origin: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceReport {
+    pub file: String,
+    /// The SHA-256 of its bytes.
+    pub digest: String,
 }
 
 impl Policy {
@@ -73,9 +83,14 @@ impl Policy {
             value: limit.format(*value),
             origin: origin.to_string(),
         });
+        let sources = self
+            .sources
+            .iter()
+            .map(|(file, digest)| SourceReport { file: file.display().to_string(), digest: digest.clone() });
         Report {
             profile: self.profile_name.clone(),
             workspace: self.workspace.display().to_string(),
+            sources: sources.collect(),
             filesystem: filesystem.collect(),
             environment: environment.collect(),
             limits: limits.collect(),

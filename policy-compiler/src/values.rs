@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
+
 use crate::diagnostic::Problem;
 
 pub(crate) fn parse_size(text: &str) -> Result<u64, Problem> {
@@ -24,7 +26,7 @@ pub(crate) fn format_size(bytes: u64) -> String {
     format!("{}{unit}", bytes >> shift)
 }
 
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, Problem> {
+pub fn parse_duration(text: &str) -> Result<Duration, Problem> {
     // Lower case first: to the library, `10M` is ten months.
     humantime::parse_duration(&text.trim().to_lowercase()).map_err(|_| {
         Problem::new(
@@ -48,4 +50,9 @@ pub(crate) fn check_variable_name(name: &OsStr) -> Result<(), Problem> {
         return Err(Problem::new(format!("{name:?} is not a variable's name"), suggestion));
     }
     Ok(())
+}
+
+/// As `sha256sum` prints it.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
 }

@@ -21,6 +21,8 @@ pub enum Cause {
     ControlGroups,
     ProgramMissing,
     ProgramNotExecutable,
+    /// The sandbox is at one of its limits.
+    NoRoom,
     Other,
 }
 

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use maia_channel::{Channel, MAX_DESCRIPTORS};
-use maia_plan::{MountKind, Plan};
+use maia_plan::{Command, MountKind, Plan};
 
 use crate::files::anchors::Anchors;
 use crate::files::sources::Sources;
 use crate::messages::{Attachment, Content, Setup, Start};
-use crate::{Authority, Command, Doing, InputView, Result};
+use crate::{Authority, Doing, InputView, Manner, Result};
 
 /// Init attaches one batch while the next is being opened, so the first are small. A mount has at most two
 /// descriptors.
@@ -53,10 +53,10 @@ impl Furnished {
     }
 
     /// `streams` has a descriptor for each of the command's pipes and files.
-    pub fn start(self, command: Command, streams: &[BorrowedFd]) -> Result<()> {
+    pub fn start(self, command: Command, manner: Manner, streams: &[BorrowedFd]) -> Result<()> {
         let Launch { plan, user, .. } = &self.launch;
         let (folder, scratch_bytes) = (plan.folder.as_path().into(), plan.limits.scratch_bytes);
-        self.send(Setup::Start(Start { command, folder, user: *user, scratch_bytes }), streams)
+        self.send(Setup::Start(Start { command, manner, folder, user: *user, scratch_bytes }), streams)
     }
 
     /// What goes wrong inside the sandbox is not an error here: init reports it.

@@ -20,6 +20,7 @@ pub use failure::{Cause, Doing, Failure, Result};
 pub use files::input::InputView;
 pub use files::watch::watch_folder;
 pub use identity::Authority;
+pub use inside::usher::{EntryChannel, UsherChannel};
 pub use launch::{Furnished, Launch, Launcher, SetupChannel};
-pub use messages::{Command, Ending, Order, Recipient, Report, Stream};
+pub use messages::{Ending, Manner, Order, Recipient, Report};
 pub use prepare::{InitChannel, Prepared, Workshop};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use maia_plan::{Bytes, Inherited, Site};
+use maia_plan::{Bytes, Command, Site};
 use serde::{Deserialize, Serialize};
 
 use crate::Failure;
@@ -56,43 +56,28 @@ pub(crate) struct Seal {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
     pub(crate) command: Command,
-
+    pub(crate) manner: Manner,
     pub(crate) folder: Bytes,
     pub(crate) user: Option<u32>,
     pub(crate) scratch_bytes: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Command {
-    pub arguments: Vec<Bytes>,
-    pub environment: Vec<(Bytes, Bytes)>,
-    pub inherited: Inherited,
-    /// Descriptors 0, 1 and 2.
-    pub streams: [Stream; 3],
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stream {
-    Null,
-    /// The sandbox's own terminal.
-    Terminal,
-    Pipe,
-    /// An [`InputView`](crate::InputView).
-    File,
+pub enum Manner {
+    Foreground,
+    /// The command waits for [`Order::Proceed`], and [`Report::Running`] follows. After the streams' descriptors
+    /// comes the far end of an [`UsherChannel`](crate::UsherChannel).
+    Background,
 }
 
-impl Command {
-    pub(crate) fn has_terminal(&self) -> bool {
-        self.streams.contains(&Stream::Terminal)
-    }
-}
-
-/// To init, once it has reported [`Report::Started`].
+/// To init, once it has its command.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    /// The terminal has its modes and size. A command with a terminal waits for this.
+    /// A command waits for this if it has a terminal, or is in the background.
     Proceed,
     Signal(i32, Recipient),
+    /// SIGTERM to every process. The sandbox then lasts until the last of them has ended.
+    Stop,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -109,6 +94,8 @@ pub enum Recipient {
 pub enum Report {
     /// Comes with the terminal's master, if a stream asked for a terminal.
     Started,
+    /// The program has been loaded.
+    Running,
     Stopped,
     /// No other process is left in the sandbox.
     Ended(Ending),

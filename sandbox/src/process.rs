@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::io::Errno;
+use rustix::event::PollFlags;
+
 use rustix::process::Pid;
 use rustix::thread::CpuSet;
 
@@ -19,18 +19,28 @@ const CLONE_INTO_CGROUP: u64 = 1 << 33;
 pub struct Fork<'a> {
     name: &'a CStr,
     keep: Vec<RawFd>,
-    namespaces: c_int,
+    flags: c_int,
     group: Option<BorrowedFd<'a>>,
 }
 
 impl<'a> Fork<'a> {
     /// The child has descriptors 0 to 2 and those in `keep`, and no other.
     pub fn new(name: &'a CStr, keep: impl IntoIterator<Item = RawFd>) -> Self {
-        Self { name, keep: keep.into_iter().collect(), namespaces: 0, group: None }
+        Self { name, keep: keep.into_iter().collect(), flags: 0, group: None }
     }
 
     pub(crate) fn in_namespaces(self, namespaces: c_int) -> Self {
-        Self { namespaces, ..self }
+        Self { flags: self.flags | namespaces, ..self }
+    }
+
+    /// The child's parent is this process's parent.
+    pub(crate) fn beside_self(self) -> Self {
+        Self { flags: self.flags | libc::CLONE_PARENT, ..self }
+    }
+
+    pub(crate) fn keeping(mut self, more: impl IntoIterator<Item = RawFd>) -> Self {
+        self.keep.extend(more);
+        self
     }
 
     /// Being born in a v2 group is cheap. Moving to one waits for an RCU grace period.
@@ -44,7 +54,7 @@ impl<'a> Fork<'a> {
     ///
     /// The process must have one thread, and `body` must use and own no descriptor that is not kept.
     pub unsafe fn run(self, body: impl FnOnce()) -> io::Result<Pid> {
-        let (flags, exit_signal) = (self.namespaces as u64, libc::SIGCHLD as u64);
+        let (flags, exit_signal) = (self.flags as u64, libc::SIGCHLD as u64);
         // SAFETY: without CLONE_VM or a stack, both calls act as fork does. With one thread, no lock is held
         // in the child's copy of memory. The array has the layout of the kernel's `clone_args`.
         let pid = unsafe {
@@ -107,12 +117,8 @@ pub fn wait_for_events<const N: usize>(
     wanted: [(BorrowedFd, PollFlags); N],
     deadline: Option<Instant>,
 ) -> io::Result<[bool; N]> {
-    let mut polled = wanted.map(|(descriptor, events)| PollFd::from_borrowed_fd(descriptor, events));
-    let remaining = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    match rustix::event::poll(&mut polled, remaining.and_then(|it| Timespec::try_from(it).ok()).as_ref()) {
-        Ok(_) | Err(Errno::INTR) => Ok(polled.map(|polled| !polled.revents().is_empty())),
-        Err(error) => Err(error.into()),
-    }
+    let events = maia_channel::wait(&wanted, deadline)?;
+    Ok(std::array::from_fn(|index| !events[index].is_empty()))
 }
 
 /// The result of a libc call that sets `errno`.

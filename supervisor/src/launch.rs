@@ -2,23 +2,28 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use maia_api::{Code, Error, Exec, Home, Input, Output};
+use maia_api::session::Enforcement;
+use maia_api::{Caller, Code, Error, Home};
 use maia_keeper::{Adopt, Confinement, to_error};
-use maia_plan::{Limits, MountKind};
+use maia_plan::{Command, GroupLimits, Limits, MountKind, Plan};
+use maia_policy_compiler::Flags;
 use maia_sandbox::cgroups::Tree;
-use maia_sandbox::{Authority, Command, Launch, Launcher, Stream, wall};
+use maia_sandbox::{Authority, Launcher, wall};
+use maia_supervisor_protocol::visit::{self, Hello};
+use maia_supervisor_protocol::{Holder, Launch, Launched, Resolved, SandboxId};
 
-use crate::keepers::{Keepers, SessionId};
+use crate::keepers::Keepers;
 use crate::policies::{Policies, Situation};
-use crate::pool::{Pool, are_open};
+use crate::pool::Pool;
 use crate::sandboxes::{Sandbox, Sandboxes};
 use crate::spawner::{Grouping, Spawner};
 use crate::storage::{WorkspaceStore, digest};
+use crate::streams::Wiring;
 
 /// A Node starts even on a host that cannot launch, so that it can say why.
 pub(crate) struct Launches {
     home: Home,
-    tree: Result<Tree, Error>,
+    pub(crate) tree: Result<Tree, Error>,
     default_limits: Limits,
     pub(crate) authority: Result<Authority, Error>,
     pub(crate) sandboxes: Result<Sandboxes, Error>,
@@ -50,93 +55,104 @@ impl Launches {
         Self { home: home.clone(), tree, default_limits, authority, sandboxes }
     }
 
-    /// On success the Session's keeper has `connection`, and answers on it.
-    pub(crate) fn exec(
+    /// Refuses all that a launch would refuse before it takes a sandbox.
+    pub(crate) fn resolve(
+        &self,
+        policies: &mut Policies,
+        caller: &Caller,
+        flags: &Flags,
+    ) -> Result<Resolved, Error> {
+        self.sandboxes.as_ref().map_err(Clone::clone)?;
+        let situation = policies.situate(caller)?;
+        let plan = policies.plan(caller, &situation.facts, flags)?;
+        limited(&self.tree, &plan)?;
+        Ok(Resolved { place: situation.place(), policy: plan.report.clone() })
+    }
+
+    /// On success the Session's keeper has what was `passed` for it.
+    pub(crate) fn launch(
         &mut self,
         policies: &mut Policies,
-        exec: Exec,
-        connection: OwnedFd,
+        launch: Launch,
         passed: Vec<OwnedFd>,
-    ) -> Result<(), Error> {
-        let launched = self.launch(policies, exec, connection, passed);
+    ) -> Result<Launched, Error> {
+        let launched = self.start_command(policies, launch, passed);
         self.sandboxes.iter_mut().for_each(Sandboxes::restock);
         launched
     }
 
-    fn launch(
+    fn start_command(
         &mut self,
         policies: &mut Policies,
-        exec: Exec,
-        connection: OwnedFd,
-        mut passed: Vec<OwnedFd>,
-    ) -> Result<(), Error> {
-        check_request(&exec, passed.len())?;
-        let Exec { caller, flags, arguments, inherited, input, outputs } = exec;
+        launch: Launch,
+        passed: Vec<OwnedFd>,
+    ) -> Result<Launched, Error> {
+        let Launch { session, note, caller, flags, arguments, holder } = launch;
         let sandboxes = self.sandboxes.as_mut().map_err(|error| error.clone())?;
-        let Situation { facts, user } = policies.situate(&caller)?;
-        let plan = policies.plan_launch(&caller, &facts, &flags)?;
-        let limited = plan.limits.group.map(|limits| self.tree.as_ref().map(|tree| (tree, limits)));
-        let limited = limited.transpose().map_err(Clone::clone)?;
+        let situation = policies.situate(&caller)?;
+        let (place, Situation { facts, user }) = (situation.place(), situation);
+        let plan = policies.plan(&caller, &facts, &flags)?;
+        let run = match &holder {
+            Holder::Caller(_) => 1,
+            Holder::Keeper { run, recorded } if recorded.place == place && recorded.policy == plan.report => {
+                *run
+            }
+            Holder::Keeper { .. } => {
+                let message = "the policy changed while the Session was starting";
+                return Err(Error::new(
+                    Code::Failed,
+                    message,
+                    "`maia session start` runs it with the new one",
+                ));
+            }
+        };
+        let limited = limited(&self.tree, &plan)?;
+        policies.note_launch(&facts, &plan)?;
         let store = WorkspaceStore::new(&self.home, &facts.workspace.root);
         if plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
             store.make_home(user).map_err(Error::during("make the private home"))?;
         }
 
-        let launch = Launch {
+        let (kept, layers) = (store.home(), store.layers());
+        let Sandbox { id, keeper, furnished } = sandboxes.take(maia_sandbox::Launch {
             plan: plan.clone(),
             user,
-            kept: store.home(),
-            layers: store.layers(),
+            kept,
+            layers,
             layer_name: digest,
-        };
-        let Sandbox { id, keeper, furnished } = sandboxes.take(launch)?;
+        })?;
         if let Some((tree, limits)) = limited.filter(|_| plan.limits.group != self.default_limits.group) {
             tree.limit(&id.to_string(), &limits).map_err(to_error)?;
         }
 
-        let view = (input == Input::PipeOrFile)
-            .then(|| sandboxes.launcher.view_input(passed.remove(1).as_fd(), user))
-            .flatten();
-        let mut descriptors: Vec<_> = passed.iter().map(AsFd::as_fd).collect();
-        let input = match (input, &view) {
-            (_, Some(view)) => {
-                descriptors[0] = view.as_fd();
-                Stream::File
-            }
-            (Input::Null, _) => Stream::Null,
-            (Input::Terminal, _) => Stream::Terminal,
-            (Input::Pipe | Input::PipeOrFile, _) => Stream::Pipe,
-        };
-        let [output, error] = outputs.map(|output| match output {
-            Output::Null => Stream::Null,
-            Output::Terminal => Stream::Terminal,
-            Output::Pipe => Stream::Pipe,
-        });
+        let wiring = Wiring::new(&holder, passed, |file| sandboxes.launcher.view_input(file, user))?;
+        let Wiring { manner, streams, for_command, for_keeper } = wiring;
         let mut environment = plan.environment.clone();
-        environment.push(("MAIA_SESSION".into(), id.to_string().into()));
-        let command = Command { arguments, environment, inherited, streams: [input, output, error] };
-        // A request may have waited a long time. One that was given up must not act after its retry has.
-        if !are_open([connection.as_fd()]) {
-            return Err(Error::new(
-                Code::InvalidInput,
-                "the caller left before the command started",
-                "keep the connection open, and silent, until it has",
-            ));
-        }
-        furnished.start(command, &descriptors).map_err(to_error)?;
+        environment.push(("MAIA_SESSION".into(), session.to_string().into()));
+        let command = Command { arguments, environment, inherited: caller.inherited, streams };
+        furnished
+            .start(command, manner, &Vec::from_iter(for_command.iter().map(AsFd::as_fd)))
+            .map_err(to_error)?;
 
-        let for_keeper: Vec<_> =
-            [connection.as_fd()].into_iter().chain(view.as_ref().map(AsFd::as_fd)).collect();
-        let adopt = Adopt { timeout: plan.limits.timeout };
-        keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))
+        let parents = limited.map(|(tree, _)| control_groups(tree)).unwrap_or_default();
+        let enforcement = Enforcement {
+            landlock_abi: facts.landlock_abi,
+            uid: policies.users.ids(user).0,
+            control_groups: parents.iter().map(|parent| format!("{parent}/{id}")).collect(),
+        };
+        let hello = Hello { version: visit::VERSION, session, run, place, enforcement, note };
+        let adopt = Adopt { hello, manner, timeout: plan.limits.timeout };
+        let for_keeper = Vec::from_iter(for_keeper.iter().map(AsFd::as_fd));
+        keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))?;
+        Ok(Launched { sandbox: id, hello: adopt.hello, policy: plan.report.clone() })
     }
 
-    pub(crate) fn control_groups(&self) -> Result<Vec<String>, Error> {
-        let tree = self.tree.as_ref().map_err(Clone::clone)?;
-        Ok(tree.paths().map(|path| path.display().to_string()).collect())
+    /// The spawner that would have removed its groups may have been killed.
+    pub(crate) fn tidy(&self, sandbox: SandboxId) {
+        self.tree.iter().for_each(|tree| tree.remove(&sandbox.to_string()));
     }
 
-    pub(crate) fn finish(self, running: Vec<SessionId>, stopper: Option<BorrowedFd>) {
+    pub(crate) fn finish(self, running: Vec<SandboxId>, stopper: Option<BorrowedFd>) {
         let is_left_to_spawner = self.sandboxes.is_ok_and(|it| it.pool.finish(running, stopper));
         if let (false, Ok(tree)) = (is_left_to_spawner, self.tree) {
             tree.close();
@@ -144,16 +160,10 @@ impl Launches {
     }
 }
 
-fn check_request(exec: &Exec, descriptors: usize) -> Result<(), Error> {
-    let for_input = match exec.input {
-        Input::Null | Input::Terminal => 0,
-        Input::Pipe => 1,
-        Input::PipeOrFile => 2,
-    };
-    let expected = for_input + exec.outputs.iter().filter(|output| **output == Output::Pipe).count();
-    if descriptors != expected || exec.arguments.is_empty() {
-        let next_step = format!("send a command, with {expected} descriptors for these streams");
-        return Err(Error::new(Code::InvalidInput, "the request is incomplete", next_step));
-    }
-    Ok(())
+fn limited<'a>(tree: &'a Result<Tree, Error>, plan: &Plan) -> Result<Option<(&'a Tree, GroupLimits)>, Error> {
+    plan.limits.group.map(|limits| Ok((tree.as_ref().map_err(Clone::clone)?, limits))).transpose()
+}
+
+pub(crate) fn control_groups(tree: &Tree) -> Vec<String> {
+    tree.paths().map(|path| path.display().to_string()).collect()
 }

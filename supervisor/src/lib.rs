@@ -12,5 +12,6 @@ mod sandboxes;
 mod spawner;
 mod start;
 mod storage;
+mod streams;
 
-pub use start::{ControlChannel, run};
+pub use start::run;

@@ -3,15 +3,17 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use maia_api::policy::{Explain, Written};
 use maia_api::{Caller, Code, Error, Home};
 use maia_plan::{Bytes, Limits, MountKind, Plan};
 use maia_policy_compiler::{
-    self as compiler, Explanation, Facts, Flags, ListedProfile, Operation, Report, Workspace,
+    self as compiler, Admission, Explanation, Facts, Flags, ListedProfile, Report, Settings, Workspace,
 };
 use maia_sandbox::{cgroups, wall};
+use maia_supervisor_protocol::{Examined, Place};
 
 use crate::host::files::{Files, Listings};
 use crate::host::ledger::{Fact, Ledger};
@@ -27,6 +29,8 @@ pub(crate) struct Policies {
     ledger: Ledger,
     listings: Listings,
     memo: Memo,
+    /// Control keeps them, and sends them all after each change.
+    pub(crate) admissions: Vec<Admission>,
     pub(crate) users: Users,
     memory_bytes: u64,
     landlock_abi: u32,
@@ -39,21 +43,36 @@ pub(crate) struct Situation {
     pub(crate) user: Option<u32>,
 }
 
+impl Situation {
+    pub(crate) fn place(&self) -> Place {
+        place_of(&self.facts.workspace)
+    }
+}
+
+fn place_of(workspace: &Workspace) -> Place {
+    // Only a linked worktree's git folder is another work tree's `.git`. A submodule's lies deeper.
+    let main = workspace.git_folder.as_deref().filter(|it| it.ends_with(".git")).and_then(Path::parent);
+    Place { workspace: (&workspace.root).into(), project: main.unwrap_or(&workspace.root).into() }
+}
+
 impl Policies {
-    /// Fails if the Node's settings are wrong.
     pub(crate) fn new(home: &Home) -> Result<Self, Error> {
-        let policies = Self {
+        Ok(Self {
             home: home.clone(),
             ledger: Ledger::read(home)?,
             listings: Listings::default(),
             memo: Memo::default(),
+            admissions: Vec::new(),
             users: Users::new(home),
             memory_bytes: cgroups::memory_bytes(),
             landlock_abi: wall::abi().unwrap_or_default(),
-        };
-        let caller = Caller { folder: "/".into(), identity: (0, 0), environment: Vec::new() };
-        compiler::check_settings(&policies.files(&caller), &policies.facts_about(&caller))?;
-        Ok(policies)
+        })
+    }
+
+    pub(crate) fn read_settings(&self) -> Result<Settings, Error> {
+        let own = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
+        let caller = Caller { folder: "/".into(), environment: own.collect(), ..Caller::default() };
+        Ok(compiler::read_settings(&self.files(&caller), &self.facts_about(&caller))?)
     }
 
     pub(crate) fn default_limits(&self) -> Limits {
@@ -61,7 +80,7 @@ impl Policies {
     }
 
     fn files<'a>(&'a self, caller: &'a Caller) -> Files<'a> {
-        Files { caller, ledger: &self.ledger, listings: &self.listings }
+        Files { caller, ledger: &self.ledger, listings: &self.listings, admissions: &self.admissions }
     }
 
     /// With no workspace yet.
@@ -92,24 +111,31 @@ impl Policies {
         }
     }
 
-    pub(crate) fn situate(&mut self, caller: &Caller) -> Result<Situation, Error> {
+    fn facts_in_workspace(&self, caller: &Caller) -> Result<Facts, Error> {
         check_folder(caller)?;
-        let mut facts = self.facts_about(caller);
-        facts.workspace = self.find_workspace(&facts)?;
+        let facts = self.facts_about(caller);
+        Ok(Facts { workspace: self.find_workspace(&facts)?, ..facts })
+    }
+
+    pub(crate) fn locate(&self, caller: &Caller) -> Result<Place, Error> {
+        Ok(place_of(&self.facts_in_workspace(caller)?.workspace))
+    }
+
+    pub(crate) fn situate(&mut self, caller: &Caller) -> Result<Situation, Error> {
+        let mut facts = self.facts_in_workspace(caller)?;
         let user = self.users.for_workspace(&facts.workspace.root)?;
         stand_ins::add(&mut facts, caller, &self.ledger, self.users.ids(user));
         Ok(Situation { facts, user })
     }
 
-    /// Also notes what the Session will be able to change, before it can.
-    pub(crate) fn plan_launch(
-        &mut self,
-        caller: &Caller,
-        facts: &Facts,
-        flags: &Flags,
-    ) -> Result<Rc<Plan>, Error> {
-        let files = Files { caller, ledger: &self.ledger, listings: &self.listings };
-        let plan = self.memo.plan(&files, facts, flags)?;
+    pub(crate) fn plan(&mut self, caller: &Caller, facts: &Facts, flags: &Flags) -> Result<Rc<Plan>, Error> {
+        let files =
+            Files { caller, ledger: &self.ledger, listings: &self.listings, admissions: &self.admissions };
+        Ok(self.memo.plan(&files, facts, flags)?)
+    }
+
+    /// Notes what the Session will be able to change, before it can.
+    pub(crate) fn note_launch(&mut self, facts: &Facts, plan: &Plan) -> Result<(), Error> {
         let work_tree =
             workspace::has_git(&facts.workspace.root).then_some((Fact::WorkTree, &*facts.workspace.root));
         let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
@@ -119,8 +145,7 @@ impl Policies {
                 .into_iter()
                 .chain(git_folder)
                 .chain(writable.map(|mount| (Fact::Writable, &*mount.path))),
-        )?;
-        Ok(plan)
+        )
     }
 
     pub(crate) fn list(&self, caller: &Caller) -> Vec<ListedProfile> {
@@ -133,29 +158,35 @@ impl Policies {
     }
 
     pub(crate) fn check(&self, caller: &Caller, profile: Bytes) -> Result<Report, Error> {
-        let file = Path::new(&caller.folder.0).join(&profile.0);
-        let is_file = file.is_file() || profile.as_encoded_bytes().contains(&b'/');
-        let profile = if is_file && !Path::new(&profile.0).starts_with("~") { file.into() } else { profile };
+        let profile = file_named(caller, &profile).map_or(profile, Bytes::from);
         let flags = Flags { execution_profile: Some(profile), ..Flags::default() };
         Ok(compiler::compile(&Witness::new(&self.files(caller)), &self.facts_anywhere(caller), &flags)?
             .report())
     }
 
-    pub(crate) fn explain(
-        &mut self,
-        caller: &Caller,
-        flags: &Flags,
-        operation: Operation,
-        path: &Path,
-    ) -> Result<Explanation, Error> {
+    /// A file among a work tree's profiles is admitted for that work tree, wherever the caller is.
+    pub(crate) fn examine(&self, mut caller: Caller, profile: Bytes) -> Result<Examined, Error> {
+        let file = file_named(&caller, &profile);
+        let real = file.as_ref().and_then(|file| fs::canonicalize(file).ok());
+        if let Some(root) = real.as_deref().and_then(compiler::work_tree_of_profile) {
+            (caller.folder, caller.identity) = (root.into(), None);
+        }
+        let facts = self.facts_in_workspace(&caller)?;
+        let name = file.as_deref().unwrap_or(profile.as_path());
+        let (admission, adds) = compiler::examine(&Witness::new(&self.files(&caller)), &facts, name)?;
+        Ok(Examined { place: place_of(&facts.workspace), admission, adds })
+    }
+
+    pub(crate) fn explain(&mut self, caller: &Caller, question: &Explain) -> Result<Explanation, Error> {
+        let Explain { policy: flags, operation, path } = question;
         let facts = self.situate(caller)?.facts;
         let files = self.files(caller);
         let host = Witness::new(&files);
-        Ok(compiler::compile(&host, &facts, flags)?.explain(&host, &facts, operation, path)?)
+        Ok(compiler::compile(&host, &facts, flags)?.explain(&host, &facts, *operation, path.as_path())?)
     }
 
-    /// Writes a profile to start from, and returns its path.
-    pub(crate) fn init(&self, caller: &Caller, name: Option<&str>) -> Result<String, Error> {
+    /// Writes a profile to start from.
+    pub(crate) fn init(&self, caller: &Caller, name: Option<&str>) -> Result<Written, Error> {
         let mut facts = self.facts_about(caller);
         if name.is_none() {
             facts.workspace = self.find_workspace(&facts)?;
@@ -168,9 +199,18 @@ impl Policies {
                 format!("{shown} already exists"),
                 "edit it, or choose another name",
             )),
-            written => written.map_err(Error::during(format!("write {shown}"))).map(|()| shown),
+            written => {
+                written.map_err(Error::during(format!("write {shown}"))).map(|()| Written { path: shown })
+            }
         }
     }
+}
+
+/// The file that `profile` names, unless it is a name for the compiler to look up.
+fn file_named(caller: &Caller, profile: &Bytes) -> Option<PathBuf> {
+    let file = caller.folder.as_path().join(&profile.0);
+    let is_file = file.is_file() || profile.as_encoded_bytes().contains(&b'/');
+    (is_file && !profile.as_path().starts_with("~")).then_some(file)
 }
 
 /// With the usual modes, not the Node's, and under root for the owner of the folder that it goes in.
@@ -194,13 +234,17 @@ fn write_new(path: &Path, text: &str) -> std::io::Result<()> {
 
 fn check_folder(caller: &Caller) -> Result<(), Error> {
     let folder = Path::new(&caller.folder.0);
-    if folder.is_absolute() && fs::metadata(folder).is_ok_and(|it| (it.dev(), it.ino()) == caller.identity) {
+    let is_real = fs::canonicalize(folder).is_ok_and(|real| real.as_os_str() == folder.as_os_str());
+    let is_meant = |it: fs::Metadata| {
+        it.is_dir() && caller.identity.is_none_or(|identity| identity == (it.dev(), it.ino()))
+    };
+    if is_real && fs::metadata(folder).is_ok_and(is_meant) {
         return Ok(());
     }
-    let message = format!("the Node does not see your current folder at {}", folder.display());
+    let message = format!("the Node does not see the folder to start in at {}", folder.display());
     Err(Error::new(
         Code::WorkspaceRefused,
         message,
-        "if it was mounted after the Node started, run `maia node restart`",
+        "check that it exists, and is named without links; if it was mounted after the Node started, run `maia node restart`",
     ))
 }

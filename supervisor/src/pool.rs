@@ -10,12 +10,12 @@ use maia_channel::{Channel, Ready};
 use maia_keeper::{KeeperChannel, to_error};
 use maia_sandbox::SetupChannel;
 use maia_sandbox::process::wait_for;
+use maia_supervisor_protocol::SandboxId;
 
-use crate::keepers::SessionId;
 use crate::spawner::{Grouping, Request, SpawnerChannel};
 
 pub(crate) struct Spare {
-    pub(crate) id: SessionId,
+    pub(crate) id: SandboxId,
     grouping: Grouping,
     pub(crate) setup: SetupChannel,
     pub(crate) keeper: KeeperChannel,
@@ -30,17 +30,13 @@ pub(crate) struct Pool {
     spawner: SpawnerChannel,
     /// The kind that is kept in stock.
     usual: Grouping,
-    ordered: VecDeque<(SessionId, Grouping)>,
+    ordered: VecDeque<(SandboxId, Grouping)>,
     ready: Vec<Spare>,
 }
 
 impl Pool {
     pub(crate) fn new(spawner: SpawnerChannel, usual: Grouping) -> Self {
         Self { spawner, usual, ordered: VecDeque::new(), ready: Vec::new() }
-    }
-
-    pub(crate) fn ids(&self) -> impl Iterator<Item = SessionId> {
-        self.ordered.iter().map(|(id, _)| *id).chain(self.ready.iter().map(|spare| spare.id))
     }
 
     pub(crate) fn hurry(&self) {
@@ -54,7 +50,7 @@ impl Pool {
     }
 
     fn order(&mut self, grouping: Grouping) {
-        let id = SessionId::new();
+        let id = SandboxId::random();
         // A spawner that has gone is noticed by reading.
         drop(self.spawner.send(&Request::Prepare(id, grouping), &[]));
         self.ordered.push_back((id, grouping));
@@ -108,7 +104,7 @@ impl Pool {
     }
 
     /// Whether the spawner has heard, and so will remove the control groups.
-    pub(crate) fn finish(self, running: Vec<SessionId>, stopper: Option<BorrowedFd>) -> bool {
+    pub(crate) fn finish(self, running: Vec<SandboxId>, stopper: Option<BorrowedFd>) -> bool {
         self.spawner.send(&Request::Finish(running), stopper.as_slice()).is_ok()
     }
 }

@@ -11,8 +11,8 @@ use maia_api::Error;
 use maia_keeper::{KeeperChannel, to_error};
 use maia_plan::Plan;
 use maia_sandbox::{Furnished, Launch, Launcher};
+use maia_supervisor_protocol::SandboxId;
 
-use crate::keepers::SessionId;
 use crate::pool::{Pool, are_open};
 use crate::spawner::Grouping;
 
@@ -20,7 +20,7 @@ use crate::spawner::Grouping;
 const SPARES: usize = 2;
 
 pub(crate) struct Sandbox {
-    pub(crate) id: SessionId,
+    pub(crate) id: SandboxId,
     pub(crate) keeper: KeeperChannel,
     pub(crate) furnished: Furnished,
 }
@@ -97,10 +97,6 @@ impl Sandboxes {
         if self.ahead.take().is_some() {
             self.restock();
         }
-    }
-
-    pub(crate) fn spares(&self) -> Vec<SessionId> {
-        self.pool.ids().chain(self.ahead.as_ref().map(|ahead| ahead.id)).collect()
     }
 }
 

@@ -9,16 +9,17 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use maia_channel::{Channel, Ready};
-use maia_keeper::{Confinement, KeeperChannel};
+use maia_keeper::{Confinement, KeeperChannel, Post};
 use maia_plan::Limits;
 use maia_sandbox::cgroups::{Entrance, Tree};
 use maia_sandbox::process::{Fork, signal_queue, wait_for};
 use maia_sandbox::{Authority, Doing, Result, SetupChannel, Workshop};
+use maia_supervisor_protocol::SandboxId;
 use nix::sys::signal::Signal;
 use rustix::process::{Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
 
-use crate::keepers::{Keepers, SessionId};
+use crate::keepers::Keepers;
 
 /// Preparing the next sandbox would compete with a short command, so it waits for that to end, or this long.
 const RESTOCK_DELAY: Duration = Duration::from_millis(20);
@@ -33,18 +34,18 @@ pub(crate) enum Grouping {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Answered, in order, with the sandbox's setup channel and its keeper's channel.
-    Prepare(SessionId, Grouping),
+    Prepare(SandboxId, Grouping),
     /// Someone is waiting for an answer.
     Hurry,
     /// The Node is ending. A descriptor that comes with it is closed once all but these Sessions are gone.
-    Finish(Vec<SessionId>),
+    Finish(Vec<SandboxId>),
 }
 
 pub(crate) type SpawnerChannel = Channel<Request, Result<()>>;
 
 enum Child {
-    Init(SessionId),
-    Keeper(SessionId),
+    Init(SandboxId),
+    Keeper(SandboxId),
 }
 
 pub(crate) struct Spawner<'a> {
@@ -130,7 +131,7 @@ impl Spawner<'_> {
 
     fn deliver(
         &self,
-        id: SessionId,
+        id: SandboxId,
         prepared: Result<(SetupChannel, KeeperChannel)>,
         channel: &Channel<Result<()>, Request>,
     ) {
@@ -148,13 +149,15 @@ impl Spawner<'_> {
     fn prepare(
         &self,
         workshop: &Workshop,
-        id: SessionId,
+        id: SandboxId,
         grouping: Grouping,
         children: &mut HashMap<Pid, Child>,
     ) -> Result<(SetupChannel, KeeperChannel)> {
-        let entrance = match (grouping, self.tree.zip(self.default_limits.group)) {
-            (Grouping::Unlimited, _) => Entrance::default(),
-            (Grouping::Limited, Some((tree, limits))) => tree.create(&id.to_string(), &limits)?,
+        let (entrance, memory) = match (grouping, self.tree.zip(self.default_limits.group)) {
+            (Grouping::Unlimited, _) => (Entrance::default(), None),
+            (Grouping::Limited, Some((tree, limits))) => {
+                (tree.create(&id.to_string(), &limits)?, Some(tree.memory_events(&id.to_string())?))
+            }
             (Grouping::Limited, None) => unreachable!("limits are refused without a tree"),
         };
         // SAFETY: the spawner has one thread.
@@ -163,11 +166,10 @@ impl Spawner<'_> {
 
         let listener = self.keepers.listen(id).doing("make the keeper's socket")?;
         let (ours, theirs) = KeeperChannel::pair().doing("make a socket")?;
-        let fork = Fork::new(
-            c"maia-keeper",
-            [theirs.as_raw_fd(), sandbox.channel.as_raw_fd(), listener.as_raw_fd()],
-        );
-        let body = || maia_keeper::run(theirs, sandbox.channel, listener, &self.confinement);
+        let keep = [theirs.as_raw_fd(), sandbox.channel.as_raw_fd(), listener.as_raw_fd()];
+        let fork = Fork::new(c"maia-keeper", keep.into_iter().chain(memory.as_ref().map(AsRawFd::as_raw_fd)));
+        let post = Post { init: sandbox.channel, listener, memory };
+        let body = || maia_keeper::run(theirs, post, &self.confinement);
         // SAFETY: the spawner has one thread, and the keeper is given only the descriptors that are kept.
         children.insert(unsafe { fork.run(body) }.doing("fork a keeper")?, Child::Keeper(id));
         Ok((sandbox.setup, ours))

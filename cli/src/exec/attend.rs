@@ -4,28 +4,25 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use maia_api::{Code, Error, ExecEnd, ExecEvent, ExecInput, Input, Outcome, Output, Reply};
+use maia_api::exec::{End, Event, Input, Instruction, Output};
+use maia_api::{Code, Error, Reply};
 use maia_channel::{Channel, JsonLines, Ready};
 use nix::sys::signal::Signal;
 use rustix::event::PollFlags;
 use rustix::termios::SpecialCodeIndex;
 
+use super::input;
 use super::signals::{Caught, Reach, Signals};
 use super::streams::Streams;
 use super::terminal::Terminal;
-use super::{events, input};
 use crate::node;
 
-type KeeperChannel = Channel<ExecInput, Reply, JsonLines>;
+type KeeperChannel = Channel<Instruction, Reply<Event>, JsonLines>;
 
 /// A signal waits this long for the command to start. If the Node is stuck, it then acts on this process.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) fn attend(
-    mut channel: KeeperChannel,
-    streams: Streams,
-    signals: Signals,
-) -> Result<ExecEnd, Error> {
+pub(super) fn attend(mut channel: KeeperChannel, streams: Streams, signals: Signals) -> Result<End, Error> {
     wait_for_start(&mut channel, &signals)?;
     let mut attendant = Attendant {
         channel,
@@ -50,8 +47,8 @@ fn wait_for_start(channel: &mut KeeperChannel, signals: &Signals) -> Result<(), 
             signals.suffer(signal, Reach::ThisProcess);
         }
     }
-    match channel.expect().map_err(|_| lost())?? {
-        Outcome::Exec(ExecEvent::Started) => Ok(()),
+    match channel.expect().map_err(|_| lost())?.0? {
+        Event::Started => Ok(()),
         _ => Err(node::unexpected()),
     }
 }
@@ -78,7 +75,7 @@ impl Attendant {
             let terminal =
                 self.channel.take_descriptor().and_then(|master| Terminal::new(caller, master, is_alone));
             self.terminal = Some(terminal.map_err(Error::during("set up the terminal"))?);
-            self.tell(ExecInput::Proceed);
+            self.tell(Instruction::Proceed);
         }
         self.view = self.channel.take_descriptor().ok();
         self.streams.input.take_if(|_| self.view.is_some());
@@ -89,14 +86,14 @@ impl Attendant {
             .map_err(Error::during("relay the input"))
     }
 
-    fn run(&mut self) -> Result<ExecEnd, Error> {
+    fn run(&mut self) -> Result<End, Error> {
         let mut has_news = true;
         loop {
             while has_news {
                 match self.channel.receive_ready().map_err(|_| lost())? {
-                    Ready::Message(reply) => match reply? {
-                        Outcome::Exec(ExecEvent::Ended(end)) => return Ok(end),
-                        Outcome::Exec(ExecEvent::Stopped) => self.suspend(),
+                    Ready::Message(reply) => match reply.0? {
+                        Event::Ended(end) => return Ok(end),
+                        Event::Stopped => self.suspend(),
                         _ => return Err(node::unexpected()),
                     },
                     Ready::Nothing => has_news = false,
@@ -154,7 +151,7 @@ impl Attendant {
             (libc::SIGINT, _) => self.is_interrupted |= caught.is_from_kernel,
             _ => {}
         }
-        self.tell(ExecInput::Signal(caught.number));
+        self.tell(Instruction::Signal(caught.number));
     }
 
     /// Stops as the command has, so that the shell sees a stopped job, and returns after `fg` or `bg`.
@@ -171,10 +168,10 @@ impl Attendant {
         self.signals.suffer(Signal::SIGTSTP, if is_typed { Reach::ThisJob } else { Reach::ThisProcess });
         // Where no shell could continue this job, the kernel has dropped the stop, and no SIGCONT comes.
         self.terminal.iter_mut().for_each(Terminal::resume);
-        self.tell(ExecInput::Signal(libc::SIGCONT));
+        self.tell(Instruction::Signal(libc::SIGCONT));
     }
 
-    fn finish(mut self, end: Result<ExecEnd, Error>) -> Result<ExecEnd, Error> {
+    fn finish(mut self, end: Result<End, Error>) -> Result<End, Error> {
         // Closing it ends a Session that has not ended, and so closes its pipes. Otherwise it starts the
         // sandbox's teardown, which can wait until this process has gone.
         if end.is_ok() {
@@ -194,7 +191,7 @@ impl Attendant {
         let written = waiting.chain(running).fold(Ok(()), Result::and);
 
         // A shell ends a loop or a script on Ctrl-C only if the command died of it.
-        if matches!(end, Ok(ExecEnd::Signalled(libc::SIGINT))) && (is_typed || self.is_interrupted) {
+        if matches!(end, Ok(End::Signalled(libc::SIGINT))) && (is_typed || self.is_interrupted) {
             self.signals.suffer(Signal::SIGINT, if is_typed { Reach::ThisJob } else { Reach::ThisProcess });
         }
         let read = self.streams.input.and_then(|input| input.failure).map_or(Ok(()), Err);
@@ -202,13 +199,13 @@ impl Attendant {
     }
 
     /// A keeper that has gone is noticed by reading.
-    fn tell(&self, input: ExecInput) {
+    fn tell(&self, input: Instruction) {
         let _ = self.channel.send(&input, &[]);
     }
 }
 
 fn poll(wanted: &[(BorrowedFd, PollFlags)], deadline: Option<Instant>) -> Result<Vec<PollFlags>, Error> {
-    events::wait(wanted, deadline).map_err(Error::during("wait"))
+    maia_channel::wait(wanted, deadline).map_err(Error::during("wait"))
 }
 
 fn lost() -> Error {

@@ -14,7 +14,6 @@ use rustix::net::RecvFlags;
 use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
 use rustix::stdio::stdin;
 
-use super::events;
 use super::streams::{LARGE_PIPE_BYTES, SMALL_PIPE_BYTES};
 
 pub(super) struct InputRelay {
@@ -82,7 +81,7 @@ impl InputRelay {
 
     /// On SIGIO.
     pub(super) fn notice_reading(&mut self) {
-        let has_error = |pipe: &OwnedFd| !events::pending(pipe.as_fd(), PollFlags::empty()).is_empty();
+        let has_error = |pipe: &OwnedFd| !maia_channel::pending(pipe.as_fd(), PollFlags::empty()).is_empty();
         let is_closed = self.pipe.as_ref().is_some_and(has_error);
         self.settle();
         if is_closed {

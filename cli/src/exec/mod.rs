@@ -3,8 +3,6 @@
 //! The Session never gets a descriptor of the caller's, so all that passes is relayed here.
 
 mod attend;
-mod events;
-mod inherited;
 mod input;
 mod output;
 mod signals;
@@ -12,29 +10,44 @@ mod streams;
 mod terminal;
 
 use std::ffi::OsString;
+use std::os::fd::AsFd;
 
-use maia_api::{Code, Error, Exec, ExecEnd, ExecEvent, Input, Operation, Outcome, Output};
+use maia_api::exec::{End, Enter, Event, Exec, Input, Output};
+use maia_api::{Code, Error, Operation, Request};
 use maia_plan::Bytes;
 use maia_policy_compiler::Flags;
 
 use self::signals::Signals;
 use self::streams::Streams;
 use crate::node::{self, Connection};
+use crate::print::status;
 
 /// Returns the exit status.
-pub(crate) fn run(flags: Flags, command: Vec<OsString>) -> Result<u8, Error> {
+pub(crate) fn launch(policy: Flags, command: Vec<OsString>) -> Result<u8, Error> {
+    run(command, |arguments, streams| Exec { arguments, policy, streams })
+}
+
+/// In a running Session. Returns the exit status.
+pub(crate) fn enter(session: String, command: Vec<OsString>) -> Result<u8, Error> {
+    run(command, |arguments, streams| Enter { session, arguments, streams })
+}
+
+fn run<O: Operation>(
+    command: Vec<OsString>,
+    input: impl FnOnce(Vec<Bytes>, maia_api::exec::Streams) -> O,
+) -> Result<u8, Error> {
     let connection = Connection::open()?;
     let (streams, passed) =
         Streams::survey().map_err(Error::during("prepare the command's input and output"))?;
-    let exec = request(flags, command, streams.input_kind, streams.output_kinds)?;
+    let kinds = maia_api::exec::Streams { input: streams.input_kind, outputs: streams.output_kinds };
+    let request = Request::new(input(command.into_iter().map(Bytes).collect(), kinds), Some(node::caller()?));
     let signals = Signals::catch().map_err(Error::during("catch signals"))?;
-    connection
-        .send(Operation::Exec(exec), &passed.iter().map(std::os::fd::AsFd::as_fd).collect::<Vec<_>>())?;
+    connection.send(&request, &Vec::from_iter(passed.iter().map(AsFd::as_fd)))?;
     drop(passed);
     match attend::attend(connection.0.into_stage(), streams, signals)? {
-        ExecEnd::Exited(status) => Ok(status),
-        ExecEnd::Signalled(signal) => Ok(128 + signal as u8),
-        ExecEnd::TimedOut => Err(Error::new(
+        End::Exited(status) => Ok(status),
+        End::Signalled(signal) => Ok(status::of_signal(signal)),
+        End::TimedOut => Err(Error::new(
             Code::TimedOut,
             "the command reached its time limit",
             "allow longer with --timeout",
@@ -45,19 +58,17 @@ pub(crate) fn run(flags: Flags, command: Vec<OsString>) -> Result<u8, Error> {
 /// With no input and no output.
 pub(crate) fn run_silently(
     mut connection: Connection,
-    flags: Flags,
+    policy: Flags,
     command: [&str; 3],
-) -> Result<ExecEnd, Error> {
-    let exec = request(flags, command.map(OsString::from).into(), Input::Null, [Output::Null; 2])?;
-    connection.send(Operation::Exec(exec), &[])?;
+) -> Result<End, Error> {
+    let streams = maia_api::exec::Streams { input: Input::Null, outputs: [Output::Null; 2] };
+    let exec = Exec { arguments: command.map(Bytes::from).into(), policy, streams };
+    connection.send(&Request::new(exec, Some(node::caller()?)), &[])?;
     loop {
-        if let Outcome::Exec(ExecEvent::Ended(end)) = connection.0.expect().map_err(node::lost)?? {
+        let (event, same) = connection.receive()?;
+        if let Event::Ended(end) = event? {
             return Ok(end);
         }
+        connection = same;
     }
-}
-
-fn request(flags: Flags, command: Vec<OsString>, input: Input, outputs: [Output; 2]) -> Result<Exec, Error> {
-    let arguments = command.into_iter().map(Bytes).collect();
-    Ok(Exec { caller: node::caller()?, flags, arguments, inherited: inherited::read(), input, outputs })
 }

@@ -9,7 +9,6 @@ use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
 use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
 
-use super::events;
 use super::streams::{LARGE_PIPE_BYTES, SMALL_PIPE_BYTES};
 
 /// Splicing does not merge small writes, so a few lines could fill a pipe that the bare command would not
@@ -87,7 +86,7 @@ impl OutputRelay {
     }
 
     fn wait_for_output(&self) -> Result<()> {
-        if events::wait(&self.interest(), None)?[0].is_empty() { Err(Errno::PIPE) } else { Ok(()) }
+        if maia_channel::wait(&self.interest(), None)?[0].is_empty() { Err(Errno::PIPE) } else { Ok(()) }
     }
 }
 
@@ -103,5 +102,5 @@ pub(super) fn write_all(target: BorrowedFd, mut bytes: &[u8]) -> Result<()> {
 }
 
 fn wait_for_room(target: BorrowedFd) -> Result<()> {
-    events::wait(&[(target, PollFlags::OUT)], None).map(drop)
+    maia_channel::wait(&[(target, PollFlags::OUT)], None).map(drop)
 }

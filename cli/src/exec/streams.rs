@@ -3,8 +3,9 @@
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use maia_api::{Input, Output};
-use rustix::fs::{FileType, Mode, Stat};
+use maia_api::exec::{Input, Output};
+use maia_channel::shareable_pipe;
+use rustix::fs::{FileType, Stat};
 use rustix::stdio::{stderr, stdin, stdout};
 
 use super::input::InputRelay;
@@ -42,7 +43,7 @@ impl Streams {
         } else if is_null(0) {
             Input::Null
         } else {
-            let (reader, writer) = pipe(Mode::from(0o444))?;
+            let (reader, writer) = shareable_pipe(0o444)?;
             input = Some(InputRelay::new(kind(&status[0]), writer));
             passed.push(reader);
             let is_file = kind(&status[0]).is_file();
@@ -62,7 +63,7 @@ impl Streams {
                 // One pipe keeps the two in the order in which they were written.
                 passed.push(shared.try_clone()?);
             } else {
-                let (reader, writer) = pipe(Mode::from(0o666))?;
+                let (reader, writer) = shareable_pipe(0o666)?;
                 outputs.push(OutputRelay::new(reader, own[index], kind(&status[index])));
                 passed.push(writer);
             }
@@ -73,11 +74,4 @@ impl Streams {
 
 fn kind(status: &Stat) -> FileType {
     FileType::from_raw_mode(status.st_mode)
-}
-
-/// `mode` lets a Session under another uid open its end again, as /dev/stdin or /dev/stdout.
-fn pipe(mode: Mode) -> io::Result<(OwnedFd, OwnedFd)> {
-    let (reader, writer) = io::pipe()?;
-    rustix::fs::fchmod(&reader, mode)?;
-    Ok((reader.into(), writer.into()))
 }

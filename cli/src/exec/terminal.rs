@@ -14,7 +14,6 @@ use rustix::termios::{
     InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
 };
 
-use super::events;
 use super::output::write_all;
 
 /// Nothing tells when input that is not ours to read has become so.
@@ -231,5 +230,5 @@ fn is_same(left: &Termios, right: &Termios) -> bool {
 }
 
 fn is_readable(descriptor: impl AsFd) -> bool {
-    events::pending(descriptor.as_fd(), PollFlags::IN) == PollFlags::IN
+    maia_channel::pending(descriptor.as_fd(), PollFlags::IN) == PollFlags::IN
 }

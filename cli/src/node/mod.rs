@@ -1,19 +1,24 @@
 //! Reaching the Node.
 
+mod client;
+mod inherited;
 mod start;
 
 use std::env;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use maia_api::{Caller, Code, Error, Home, Operation, Outcome, PROTOCOL_VERSION, Reply, Request};
-use maia_channel::{Channel, JsonLines, descriptor_path, peer_is};
+use maia_api::{Caller, Code, Error, Home, Operation, Reply, Request};
+use maia_channel::{Channel, JsonLines, peer_is};
+use serde::de::DeserializeOwned;
 
-pub(crate) struct Connection(pub(crate) Channel<Request, Reply, JsonLines>);
+pub(crate) use self::client::Client;
+
+/// Each message gives the channel its types.
+pub(crate) struct Connection(pub(crate) Channel<(), (), JsonLines>);
 
 impl Connection {
     /// Starts the Node if it is not running.
@@ -22,14 +27,7 @@ impl Connection {
     }
 
     pub(crate) fn to_running() -> Result<Option<Self>, Error> {
-        let run = Home::new(home_path()?).run();
-        let connect = |folder: &Path| UnixStream::connect(folder.join(Home::SOCKET));
-        let stream = connect(&run).or_else(|error| match error.kind() {
-            // The path is too long for a socket's address.
-            ErrorKind::InvalidInput => connect(&descriptor_path(&File::open(&run)?)),
-            _ => Err(error),
-        });
-        match stream {
+        match maia_channel::connect(&Home::new(home_path()?).run(), Home::SOCKET) {
             Ok(stream) if peer_is(&stream, rustix::process::geteuid()) => {
                 Ok(Some(Self(Channel::new(stream))))
             }
@@ -41,24 +39,41 @@ impl Connection {
         }
     }
 
-    pub(crate) fn send(&self, operation: Operation, descriptors: &[BorrowedFd]) -> Result<(), Error> {
-        self.0.send(&Request { version: PROTOCOL_VERSION, operation }, descriptors).map_err(lost)
+    pub(crate) fn send(
+        &self,
+        request: &Request<impl Operation>,
+        descriptors: &[BorrowedFd],
+    ) -> Result<(), Error> {
+        match self.0.send_other(request, descriptors) {
+            // The Node has said why before it closed, if it is still there.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            sent => sent.map_err(lost),
+        }
     }
 
-    pub(crate) fn call(&mut self, operation: Operation) -> Reply {
-        self.send(operation, &[])?;
-        self.0.expect().map_err(lost)?
+    pub(crate) fn receive<T: DeserializeOwned>(self) -> Result<(Result<T, Error>, Self), Error> {
+        let mut channel = self.0.into_stage::<(), Reply<T>>();
+        match channel.expect() {
+            Ok(Reply(reply)) => Ok((reply, Self(channel.into_stage()))),
+            Err(error) if error.kind() == ErrorKind::InvalidData => Err(unexpected()),
+            Err(error) => Err(lost(error)),
+        }
     }
 
+    /// Until all of the Node's processes have let go of it.
     pub(crate) fn wait_until_closed(mut self) {
-        while let Ok(Some(_)) = self.0.receive() {}
+        // A Node that has only replayed an earlier stop is waiting for the next request.
+        let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Write);
+        while let Ok(Some(())) = self.0.receive() {}
     }
 }
 
-pub(crate) fn call(operation: Operation) -> Result<Outcome, Error> {
-    Connection::open()?.call(operation)
+/// Only the folder, which is all that it takes to find the Project.
+pub(crate) fn whereabouts() -> Option<Caller> {
+    env::current_dir().ok().map(|folder| Caller { folder: folder.into(), ..Caller::default() })
 }
 
+/// All that a launch takes from its caller.
 pub(crate) fn caller() -> Result<Caller, Error> {
     let (folder, metadata) =
         env::current_dir().and_then(|path| Ok((path, fs::metadata(".")?))).map_err(|error| {
@@ -69,7 +84,8 @@ pub(crate) fn caller() -> Result<Caller, Error> {
             )
         })?;
     let environment = env::vars_os().map(|(name, value)| (name.into(), value.into())).collect();
-    Ok(Caller { folder: folder.into(), identity: (metadata.dev(), metadata.ino()), environment })
+    let identity = Some((metadata.dev(), metadata.ino()));
+    Ok(Caller { folder: folder.into(), identity, environment, inherited: inherited::read() })
 }
 
 pub(crate) fn home_path() -> Result<PathBuf, Error> {
@@ -105,7 +121,7 @@ pub(crate) fn lost(error: io::Error) -> Error {
 pub(crate) fn unexpected() -> Error {
     Error::new(
         Code::IncompatibleVersion,
-        "the Node gave an answer of the wrong kind",
+        "the Node gave an answer that this version cannot read",
         "run `maia node restart`",
     )
 }

@@ -1,24 +1,19 @@
 //! Results and errors, for people and for programs.
 
 mod diagnostics;
+pub(crate) mod output;
 pub(crate) mod status;
 pub(crate) mod views;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
-use maia_api::Error;
+use maia_api::{Error, Operation, Reply, word};
 use serde::Serialize;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Printer {
     Text,
     Json,
-}
-
-#[derive(Serialize)]
-struct Success<'a, T> {
-    ok: bool,
-    result: Named<'a, T>,
 }
 
 #[derive(Serialize)]
@@ -28,36 +23,36 @@ struct Named<'a, T> {
     fields: T,
 }
 
-#[derive(Serialize)]
-struct Failure<'a> {
-    ok: bool,
-    error: &'a Error,
-}
-
 impl Printer {
     pub(crate) fn new(is_json: bool) -> Self {
         if is_json { Self::Json } else { Self::Text }
     }
 
-    pub(crate) fn result(
+    pub(crate) fn result<O: Operation>(
+        self,
+        result: &O::Output,
+        view: impl FnOnce(&O::Output) -> String,
+    ) -> Result<(), Error> {
+        self.named(O::METHOD.name(), result, || view(result))
+    }
+
+    /// For what is not a method's own result.
+    pub(crate) fn named(
         self,
         command: &str,
         fields: impl Serialize,
-        text: impl Into<String>,
+        text: impl FnOnce() -> String,
     ) -> Result<(), Error> {
         let text = match self {
-            Self::Text => text.into(),
-            Self::Json => json_line(&Success { ok: true, result: Named { command, fields } }),
+            Self::Text => text(),
+            Self::Json => json_line(&Reply(Ok(Named { command, fields }))),
         };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            written => written.map_err(Error::during("write the result")),
-        }
+        emit(text.as_bytes())
     }
 
     pub(crate) fn error(self, error: &Error) {
         let text = match self {
-            Self::Json => json_line(&Failure { ok: false, error }),
+            Self::Json => json_line(&Reply::<()>(Err(error.clone()))),
             Self::Text if error.diagnostics.is_empty() => {
                 format!(
                     "maia: {} [{}]\n  next: {}\n",
@@ -86,17 +81,29 @@ fn json_line(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("results are plain data") + "\n"
 }
 
-/// An enum's name, as JSON has it.
-fn word(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().into()
+fn emit(bytes: &[u8]) -> Result<(), Error> {
+    let mut output = io::stdout();
+    match output.write_all(bytes).and_then(|()| output.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(Error::during("write the result")),
+    }
 }
 
-/// Paths and profiles come from repositories, so their control characters must not reach a terminal.
+pub(crate) fn notice(text: &str) {
+    let _ = writeln!(io::stderr(), "maia: {text}");
+}
+
+/// Paths, profiles and titles come from anywhere, so their control characters must not reach a terminal.
 fn plain(text: &str) -> String {
     let is_active = |letter: char| {
         letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.chars()
-        .map(|letter| if is_active(letter) { letter.escape_default().to_string() } else { letter.into() })
-        .collect()
+    text.chars().fold(String::with_capacity(text.len()), |mut shown, letter| {
+        if is_active(letter) {
+            shown.extend(letter.escape_default())
+        } else {
+            shown.push(letter)
+        }
+        shown
+    })
 }

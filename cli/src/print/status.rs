@@ -4,18 +4,32 @@ use maia_api::Code;
 
 pub(crate) fn of(code: Code) -> u8 {
     match code {
-        Code::InvalidInput | Code::PolicyInvalid | Code::ConfigurationInvalid => 64,
-        Code::IncompatibleVersion => 65,
-        Code::CommandNotFound => 66,
+        Code::InvalidInput
+        | Code::RequestTooLarge
+        | Code::AmbiguousReference
+        | Code::CommandConflict
+        | Code::ConfirmationRequired
+        | Code::WrongState
+        | Code::PolicyInvalid
+        | Code::ConfigurationInvalid => 64,
+        Code::IncompatibleVersion | Code::IncompatibleStore | Code::UnknownMethod => 65,
+        Code::NotFound | Code::CommandNotFound => 66,
         Code::NodeUnavailable
+        | Code::NodeAlreadyRunning
         | Code::CgroupDelegationUnavailable
         | Code::HostUserNamespacesRestricted
         | Code::IdmapUnsupported
         | Code::LandlockUnavailable
         | Code::SeccompUnavailable => 69,
-        Code::CommandNotExecutable | Code::SessionLost | Code::Failed => 70,
+        Code::CommandNotExecutable
+        | Code::SessionLost
+        | Code::ReceiptsBroken
+        | Code::StoreFailed
+        | Code::Failed => 70,
         Code::TimedOut => 74,
-        Code::PolicyWidens | Code::CeilingExceeded | Code::WorkspaceRefused => 77,
+        Code::Saturated | Code::Held | Code::StaleRevision | Code::StalePreview => 75,
+        Code::OutcomeUnknown => 76,
+        Code::Declined | Code::PolicyWidens | Code::CeilingExceeded | Code::WorkspaceRefused => 77,
     }
 }
 
@@ -27,4 +41,9 @@ pub(crate) fn of_launch(code: Code) -> u8 {
         Code::CommandNotFound => 127,
         _ => 125,
     }
+}
+
+/// As a shell has it.
+pub(crate) fn of_signal(signal: i32) -> u8 {
+    128 + signal as u8
 }

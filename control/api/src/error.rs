@@ -1,29 +1,47 @@
 use std::fmt::Display;
 
 use maia_policy_compiler::{Diagnostic, Diagnostics, Subject};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Error {
     pub code: Code,
     pub message: String,
     pub next_step: String,
     pub retryable: bool,
+    /// What it is about: the candidates for a reference, a hold, a Session that could not start.
+    pub ids: Vec<String>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     InvalidInput,
+    RequestTooLarge,
+    UnknownMethod,
+    AmbiguousReference,
+    CommandConflict,
+    ConfirmationRequired,
+    WrongState,
     PolicyInvalid,
     ConfigurationInvalid,
     IncompatibleVersion,
+    IncompatibleStore,
+    NotFound,
+    Saturated,
+    Held,
+    StaleRevision,
+    StalePreview,
+    OutcomeUnknown,
+    Declined,
     PolicyWidens,
     CeilingExceeded,
     WorkspaceRefused,
     NodeUnavailable,
+    NodeAlreadyRunning,
     CgroupDelegationUnavailable,
     HostUserNamespacesRestricted,
     IdmapUnsupported,
@@ -33,19 +51,35 @@ pub enum Code {
     CommandNotExecutable,
     TimedOut,
     SessionLost,
+    ReceiptsBroken,
+    StoreFailed,
     Failed,
 }
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>, next_step: impl Into<String>) -> Self {
-        let retryable = code == Code::NodeUnavailable;
+        use Code::*;
+        let retryable = matches!(
+            code,
+            NodeUnavailable | Saturated | Held | StaleRevision | StalePreview | OutcomeUnknown
+        );
         Self {
             code,
             message: message.into(),
             next_step: next_step.into(),
             retryable,
+            ids: Vec::new(),
             diagnostics: Vec::new(),
         }
+    }
+
+    pub fn invalid(message: impl Into<String>, next_step: impl Into<String>) -> Self {
+        Self::new(Code::InvalidInput, message, next_step)
+    }
+
+    pub fn about(mut self, id: impl Display) -> Self {
+        self.ids.push(id.to_string());
+        self
     }
 
     /// For `map_err`, where the system refused `step` and nothing more is known.

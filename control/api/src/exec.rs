@@ -1,24 +1,66 @@
-//! A command in the foreground.
+//! Commands in the foreground. After the request, the caller sends [`Instruction`]s and gets [`Event`]s.
 
-use maia_plan::{Bytes, Inherited};
+use maia_plan::Bytes;
 use maia_policy_compiler::Flags;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Caller;
-
-/// Comes with the descriptors that `input` and `outputs` speak of, in that order.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Exec {
-    pub caller: Caller,
-    pub flags: Flags,
+    /// The program and its arguments.
     pub arguments: Vec<Bytes>,
-    pub inherited: Inherited,
+    #[serde(default)]
+    pub policy: Flags,
+    pub streams: Streams,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Enter {
+    pub session: String,
+    /// The program and its arguments.
+    pub arguments: Vec<Bytes>,
+    pub streams: Streams,
+}
+
+/// The request comes with the descriptors that `input` and `outputs` speak of, in that order.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Streams {
     pub input: Input,
     pub outputs: [Output; 2],
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+impl Streams {
+    pub fn descriptor_count(&self) -> usize {
+        let for_input = match self.input {
+            Input::Null | Input::Terminal => 0,
+            Input::Pipe => 1,
+            Input::PipeOrFile => 2,
+        };
+        for_input + self.outputs.iter().filter(|output| **output == Output::Pipe).count()
+    }
+
+    /// With the pipe, where there is a choice.
+    pub fn to_plan(self) -> [maia_plan::Stream; 3] {
+        use maia_plan::Stream;
+        let input = match self.input {
+            Input::Null => Stream::Null,
+            Input::Terminal => Stream::Terminal,
+            Input::Pipe | Input::PipeOrFile => Stream::Pipe,
+        };
+        let [output, error] = self.outputs.map(|output| match output {
+            Output::Null => Stream::Null,
+            Output::Terminal => Stream::Terminal,
+            Output::Pipe => Stream::Pipe,
+        });
+        [input, output, error]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Input {
     Null,
     Terminal,
@@ -27,35 +69,35 @@ pub enum Input {
     PipeOrFile,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Output {
     Null,
     Terminal,
     Pipe,
 }
 
-/// From the caller, after [`ExecEvent::Started`]. Closing the connection ends the Session.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ExecInput {
+/// From the caller, after [`Event::Started`]. Closing the connection ends the command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Instruction {
     /// The terminal has its modes and size. A command with a terminal waits for this.
     Proceed,
     Signal(i32),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ExecEvent {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
     /// Comes with the terminal's master if there is a terminal, then the view of the file if one was made.
     Started,
     Stopped,
-    Ended(ExecEnd),
+    Ended(End),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ExecEnd {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
     Exited(u8),
     Signalled(i32),
     TimedOut,

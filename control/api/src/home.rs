@@ -18,6 +18,15 @@ impl Home {
         &self.0
     }
 
+    pub fn store(&self) -> PathBuf {
+        self.0.join("maia.db")
+    }
+
+    /// Holds a file for each Session, with its output and its end.
+    pub fn outputs(&self) -> PathBuf {
+        self.0.join("output")
+    }
+
     /// Sockets, locks and the log. Nothing in it outlasts a reboot in any way that matters.
     pub fn run(&self) -> PathBuf {
         self.0.join("run")

@@ -66,8 +66,8 @@ fn nothing_is_left_whichever_process_is_killed() {
     for (victim, status) in [("$held", 137), (init, 125), (keepers, 125)] {
         prints(
             &format!(
-                r#"hold 'exec 6>lock; flock 6; setsid tail -f /dev/null & echo $MAIA_SESSION >id; pause'
-                group=$(parent_groups | head -1)/$(cat id); ls -d $group >/dev/null && kill -KILL {victim}
+                r#"hold 'exec 6>lock; flock 6; setsid tail -f /dev/null & pause'
+                group=$(groups_of last | head -1); ls -d $group >/dev/null && kill -KILL {victim}
                 wait $held; echo $?; flock lock true; eventually test ! -e $group; box echo next"#
             ),
             &format!("{status}\nnext"),
@@ -90,21 +90,6 @@ fn a_long_home_path_works_and_a_shared_one_is_refused() {
         r#"export MAIA_HOME=$OUTSIDE/$(printf 'long %.0s' $(seq 40)); box echo works; maia node stop
         MAIA_HOME=$HOME maia node start; echo $?"#,
         "works\nStopped the Node\n64",
-    );
-}
-
-#[test]
-fn a_bad_request_is_answered_and_harms_no_one() {
-    prints(
-        r#"maia node start >/dev/null; python3 -uc '
-import json, os, socket
-def connect():
-    client = socket.socket(socket.AF_UNIX); client.connect(os.environ["MAIA_HOME"] + "/run/node.sock"); return client
-silent = connect()
-for line in (b"\xff", b"{\"version\": 1, \"operation\": 5}", b"{\"version\": 99, \"operation\": \"node.check\"}"):
-    client = connect(); client.sendall(line + b"\n"); print(json.loads(client.recv(9999))["Err"]["code"])
-os.system("box echo fine")'"#,
-        "invalid_input\ninvalid_input\nincompatible_version\nfine",
     );
 }
 

@@ -3,11 +3,14 @@
 //! In JSON they are a string when they are UTF-8, and an array of numbers when not. For a `PathBuf` field
 //! use `#[serde(with = "maia_plan::bytes")]`.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::ops::Deref;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -26,6 +29,26 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &OsStr {
         &self.0
+    }
+}
+
+impl Bytes {
+    pub fn as_path(&self) -> &Path {
+        self.0.as_ref()
+    }
+}
+
+impl JsonSchema for Bytes {
+    fn schema_name() -> Cow<'static, str> {
+        "Bytes".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "A string, or an array of bytes where they are not UTF-8",
+            "type": ["string", "array"],
+            "items": { "type": "integer", "minimum": 0, "maximum": 255 },
+        })
     }
 }
 
@@ -52,6 +75,10 @@ impl<'de> Visitor<'de> for BytesVisitor {
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
         Ok(bytes.to_vec())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Vec<u8>, E> {
+        Ok(text.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Vec<u8>, A::Error> {

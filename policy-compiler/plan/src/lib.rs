@@ -3,6 +3,7 @@
 
 pub mod base;
 pub mod bytes;
+mod command;
 mod inherited;
 mod limits;
 mod origin;
@@ -11,6 +12,7 @@ pub mod syscalls;
 use std::path::PathBuf;
 
 pub use bytes::Bytes;
+pub use command::{Command, Stream};
 pub use inherited::{Inherited, ResourceLimit};
 pub use limits::{GroupLimits, Limits};
 pub use origin::{FilePosition, Origin};
@@ -24,6 +26,8 @@ pub struct Plan {
     pub environment: Vec<(Bytes, Bytes)>,
     /// Where the command starts.
     pub folder: PathBuf,
+    /// The policy as JSON, as the Session reads it.
+    pub report: String,
 }
 
 /// One entry of the file system. Its kind also fixes its Landlock rule.

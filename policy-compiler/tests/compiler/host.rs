@@ -4,7 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use maia_policy_compiler::{
-    Diagnostic, Entry, Facts, Flags, Host, Identity, Operation, Policy, Verdict, Workspace, compile,
+    Admission, Diagnostic, Entry, Facts, Flags, Host, Identity, Operation, Policy, Verdict, Workspace,
+    compile,
 };
 
 pub(crate) const REPOSITORY_DEFAULT: &str = "/work/.maia/execution-profiles/default.jsonc";
@@ -16,6 +17,7 @@ pub(crate) struct FakeHost {
     entries: BTreeMap<PathBuf, (Entry, Vec<u8>)>,
     pub(crate) variables: BTreeMap<&'static str, &'static str>,
     pub(crate) once_writable: Vec<&'static str>,
+    pub(crate) admitted: Vec<Admission>,
     pub(crate) facts: Facts,
 }
 
@@ -34,8 +36,13 @@ impl FakeHost {
             stand_ins: Vec::new(),
             named_files: Vec::new(),
         };
-        let mut host =
-            Self { entries: BTreeMap::new(), variables: BTreeMap::new(), once_writable: Vec::new(), facts };
+        let mut host = Self {
+            entries: BTreeMap::new(),
+            variables: BTreeMap::new(),
+            once_writable: Vec::new(),
+            admitted: Vec::new(),
+            facts,
+        };
         for path in ["/usr/", "/etc/", "/work/", "/home/me/", "/state/"].iter().chain(paths) {
             match path.split_once(" -> ") {
                 Some((link, target)) => host.add(link, Entry::Link(target.into()), b""),
@@ -135,6 +142,10 @@ impl Host for FakeHost {
 
     fn was_writable(&self, path: &Path) -> bool {
         self.once_writable.iter().any(|folder| path.starts_with(folder))
+    }
+
+    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String> {
+        self.admitted.iter().find(|it| it.workspace == root && it.file == file).map(|it| it.digest.clone())
     }
 
     fn is_privately_readable(&self, _: &Path) -> bool {

@@ -1,6 +1,7 @@
 //! Typed messages with descriptors, over a Unix stream socket.
 #![forbid(unsafe_code)]
 
+mod descriptors;
 mod format;
 
 use std::collections::VecDeque;
@@ -9,10 +10,9 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 
-use rustix::event::{PollFd, PollFlags};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::event::PollFlags;
+use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
@@ -20,6 +20,7 @@ use rustix::net::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use descriptors::{Peer, connect, descriptor_path, peer, peer_is, pending, shareable_pipe, wait};
 pub use format::{Format, JsonLines, Postcard};
 
 /// The most descriptors in one message.
@@ -37,6 +38,12 @@ pub struct Channel<Out, In, F = Postcard> {
     searched: usize,
     descriptors: VecDeque<OwnedFd>,
     types: PhantomData<fn(Out, F) -> In>,
+}
+
+/// A message on its way out.
+pub struct Outgoing {
+    bytes: Vec<u8>,
+    sent: usize,
 }
 
 /// What [`Channel::receive_ready`] found.
@@ -68,6 +75,11 @@ impl<Out, In, F> Channel<Out, In, F> {
         self.descriptors.pop_front().ok_or_else(|| invalid("a message came without its descriptor"))
     }
 
+    /// Whether bytes have arrived that were not yet given out as a message.
+    pub fn has_unread(&self) -> bool {
+        !self.buffer.is_empty()
+    }
+
     pub fn take_descriptors(&mut self) -> Vec<OwnedFd> {
         std::mem::take(&mut self.descriptors).into()
     }
@@ -76,26 +88,45 @@ impl<Out, In, F> Channel<Out, In, F> {
 impl<Out: Serialize, In: DeserializeOwned, F: Format> Channel<Out, In, F> {
     /// Waits until all of it is sent, even on a non-blocking socket.
     pub fn send(&self, message: &Out, descriptors: &[BorrowedFd]) -> io::Result<()> {
-        let bytes = F::encode(message)?;
-        let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
-        let mut ancillary = SendAncillaryBuffer::new(&mut space);
-        if !descriptors.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(descriptors)) {
-            return Err(invalid("too many descriptors for one message"));
-        }
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            let slices = [IoSlice::new(rest)];
-            match rustix::net::sendmsg(&self.socket, &slices, &mut ancillary, SendFlags::NOSIGNAL) {
-                Err(Errno::AGAIN | Errno::INTR) => {
-                    retry_on_intr(|| rustix::event::poll(&mut [PollFd::new(self, PollFlags::OUT)], None))?;
-                }
-                sent => {
-                    rest = &rest[sent?..];
-                    ancillary.clear();
-                }
-            }
+        self.send_other(message, descriptors)
+    }
+
+    /// For a connection whose messages name their own types.
+    pub fn send_other(&self, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        let mut outgoing = Outgoing { bytes: F::encode(message)?, sent: 0 };
+        while !self.send_ready(&mut outgoing, descriptors)? {
+            wait(&[(self.as_fd(), PollFlags::OUT)], None)?;
         }
         Ok(())
+    }
+
+    /// Never waits. After an error the channel is of no more use.
+    pub fn try_send(&self, message: &Out, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        let is_sent = self.send_ready(&mut self.spell(message)?, descriptors)?;
+        if is_sent { Ok(()) } else { Err(ErrorKind::WouldBlock.into()) }
+    }
+
+    pub fn spell(&self, message: &Out) -> io::Result<Outgoing> {
+        Ok(Outgoing { bytes: F::encode(message)?, sent: 0 })
+    }
+
+    /// Sends as much as the socket takes now, and tells whether that was all.
+    pub fn send_ready(&self, outgoing: &mut Outgoing, descriptors: &[BorrowedFd]) -> io::Result<bool> {
+        while outgoing.sent < outgoing.bytes.len() {
+            let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
+            let mut ancillary = SendAncillaryBuffer::new(&mut space);
+            let has_descriptors = outgoing.sent == 0 && !descriptors.is_empty();
+            if has_descriptors && !ancillary.push(SendAncillaryMessage::ScmRights(descriptors)) {
+                return Err(invalid("too many descriptors for one message"));
+            }
+            let slices = [IoSlice::new(&outgoing.bytes[outgoing.sent..])];
+            let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
+            match rustix::net::sendmsg(&self.socket, &slices, &mut ancillary, flags) {
+                Err(Errno::AGAIN) => return Ok(false),
+                sent => outgoing.sent += sent?,
+            }
+        }
+        Ok(true)
     }
 
     /// Waits for the next message. `None` means that the other end has closed.
@@ -127,7 +158,7 @@ impl<Out: Serialize, In: DeserializeOwned, F: Format> Channel<Out, In, F> {
             }
             self.searched = self.buffer.len();
             if self.searched > MAX_MESSAGE_BYTES || self.descriptors.len() > 2 * MAX_DESCRIPTORS {
-                return Err(invalid("the message is too large"));
+                return Err(io::Error::new(ErrorKind::FileTooLarge, "the message is too large"));
             }
             match self.read(flags) {
                 Ok(0) | Err(Errno::CONNRESET) => return Ok(Ready::Closed),
@@ -164,20 +195,16 @@ impl<Out, In, F> AsFd for Channel<Out, In, F> {
     }
 }
 
+impl<Out, In, F> From<Channel<Out, In, F>> for OwnedFd {
+    fn from(channel: Channel<Out, In, F>) -> Self {
+        channel.socket
+    }
+}
+
 impl<Out, In, F> AsRawFd for Channel<Out, In, F> {
     fn as_raw_fd(&self) -> RawFd {
         self.socket.as_raw_fd()
     }
-}
-
-/// A short path to what `descriptor` names. A socket's address holds only 107 bytes.
-pub fn descriptor_path(descriptor: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
-}
-
-/// Whether the process at the other end of `socket` belongs to `user`.
-pub fn peer_is(socket: impl AsFd, user: rustix::process::Uid) -> bool {
-    rustix::net::sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid == user)
 }
 
 fn invalid(error: impl ToString) -> io::Error {
@@ -225,6 +252,6 @@ mod tests {
         let (mut near, far) = UnixStream::pair().unwrap();
         std::thread::spawn(move || io::copy(&mut io::repeat(b' '), &mut near));
         let error = Channel::<u8, u8, JsonLines>::new(far).receive().unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::InvalidData);
+        assert_eq!(error.kind(), ErrorKind::FileTooLarge);
     }
 }

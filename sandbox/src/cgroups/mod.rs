@@ -6,6 +6,7 @@ mod limits;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use maia_plan::GroupLimits;
@@ -13,7 +14,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 pub use hierarchy::memory_bytes;
-use hierarchy::{Hierarchy, Version};
+use hierarchy::{Controller, Hierarchy, Version};
 
 use crate::files::open_exactly;
 use crate::{Cause, Doing, Result};
@@ -49,6 +50,25 @@ impl Entrance {
         // A thread that moves itself skips the global lock, and with it an RCU grace period.
         let joined = self.legacy.iter().try_for_each(|mut tasks| tasks.write_all(b"0"));
         joined.needing(Cause::ControlGroups, "join a control group")
+    }
+}
+
+/// Can be read until its group is removed.
+pub struct MemoryEvents(File);
+
+impl MemoryEvents {
+    /// How many of the group's processes the kernel has killed for memory.
+    pub fn kills(&self) -> Option<u64> {
+        let mut bytes = [0; 512];
+        let length = self.0.read_at(&mut bytes, 0).ok()?;
+        let mut lines = str::from_utf8(&bytes[..length]).ok()?.lines();
+        lines.find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    }
+}
+
+impl AsRawFd for MemoryEvents {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
     }
 }
 
@@ -123,6 +143,17 @@ impl Tree {
             }
         }
         Ok(())
+    }
+
+    pub fn memory_events(&self, name: &str) -> Result<MemoryEvents> {
+        let has_memory = |parent: &&Parent| parent.hierarchy.controllers.contains(&Controller::Memory);
+        let parent = self.parents.iter().find(has_memory).expect("a tree has every controller");
+        let file = match parent.hierarchy.version {
+            Version::Unified => "memory.events",
+            Version::Legacy => "memory.oom_control",
+        };
+        let opened = open_exactly(&parent.folder, Path::new(name).join(file), OFlags::RDONLY);
+        opened.map(|it| MemoryEvents(it.into())).needing(Cause::ControlGroups, format_args!("open {file}"))
     }
 
     /// The kernel refuses while the group has a process.

@@ -1,48 +1,39 @@
 //! The process that waits, already in its control group and behind its filters, to become the command.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
-use maia_channel::Channel;
-use maia_plan::Inherited;
+use maia_plan::{Inherited, Stream};
 use nix::sys::signal::SigSet;
 use rustix::fs::Mode;
-use rustix::process::Pid;
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
-use super::terminal;
+use super::job::{Job, StartChannel};
+use super::{terminal, usher};
 use crate::cgroups::Entrance;
-use crate::messages::Start;
 use crate::process::{Fork, check};
 use crate::seccomp::Filters;
 use crate::wall::SharedWall;
-use crate::{Cause, Doing, Failure, Result, Stream, privileges};
+use crate::{Cause, Doing, Failure, Manner, Result, privileges};
 
-/// The process answers only if the command could not be started.
-pub(super) type CommandChannel = Channel<Start, Failure>;
-
-pub(super) fn fork(
-    entrance: Entrance,
-    filters: &Filters,
-    wall: SharedWall,
-    slave: &OwnedFd,
-) -> Result<(Pid, CommandChannel)> {
-    let (channel, mut own) = CommandChannel::pair().doing("make a socket")?;
-    let keep = entrance.descriptors().chain([own.as_raw_fd(), wall.0.as_raw_fd(), slave.as_raw_fd()]);
-    let body = || {
-        let Err(failure) = confine(&entrance, filters).and_then(|()| start(&mut own, wall, slave));
-        drop(own.send(&failure, &[]));
+/// The process of the sandbox's first command, which confines itself.
+pub(super) fn fork_first(entrance: Entrance, filters: &Filters, wall: SharedWall) -> Result<Job> {
+    let fork = Fork::new(c"maia-ready", entrance.descriptors().chain([wall.0.as_raw_fd()]));
+    let fork = fork.in_group(entrance.unified.as_ref().map(AsFd::as_fd));
+    let give_up = |user: Option<u32>| {
+        user.map_or(Ok(()), privileges::become_user)
+            .and_then(|()| privileges::keep_only(CapabilitySet::empty()))
+            .doing("give up privilege")?;
+        wall.raise()
     };
-    let fork = Fork::new(c"maia-ready", keep).in_group(entrance.unified.as_ref().map(AsFd::as_fd));
-    // SAFETY: init has one thread, and the child uses only the descriptors that are kept.
-    let pid = unsafe { fork.run(body) }.doing("fork the command's process")?;
-    // With init in the same session and another group, this group is not orphaned, so Ctrl-Z can stop it.
-    rustix::process::setpgid(Some(pid), Some(pid)).doing("make the command's process group")?;
-    rustix::termios::tcsetpgrp(slave, pid).doing("give the command its terminal")?;
-    Ok((pid, channel))
+    // SAFETY: init has one thread, and the child uses only the entrance and the wall, which are kept.
+    unsafe {
+        Job::fork(fork, |own, slave| confine(&entrance, filters).and_then(|()| start(own, slave, give_up)))
+    }
 }
 
 fn confine(entrance: &Entrance, filters: &Filters) -> Result<()> {
@@ -53,12 +44,14 @@ fn confine(entrance: &Entrance, filters: &Filters) -> Result<()> {
     filters.install()
 }
 
-fn start(
-    channel: &mut Channel<Failure, Start>,
-    wall: SharedWall,
+/// `give_up` is told which user to become, once the streams are connected.
+pub(super) fn start(
+    channel: &mut StartChannel,
     slave: &OwnedFd,
-) -> Result<std::convert::Infallible> {
-    let Start { command, folder, user, .. } = channel.expect().doing("receive the command")?;
+    give_up: impl FnOnce(Option<u32>) -> Result<()>,
+) -> Result<Infallible> {
+    let start = channel.expect().doing("receive the command")?;
+    let (command, folder) = (&start.command, &start.folder);
     let mut connect = || {
         let targets = [rustix::stdio::dup2_stdin, rustix::stdio::dup2_stdout, rustix::stdio::dup2_stderr];
         for (stream, become_target) in command.streams.iter().zip(targets) {
@@ -72,11 +65,11 @@ fn start(
     };
     connect().doing("connect the command's input and output")?;
 
-    user.map_or(Ok(()), privileges::become_user)
-        .and_then(|()| privileges::keep_only(CapabilitySet::empty()))
-        .doing("give up privilege")?;
-    wall.raise()?;
+    give_up(start.user)?;
     std::env::set_current_dir(&folder.0).doing(format_args!("enter {}", folder.display()))?;
+    if start.manner == Manner::Background {
+        usher::leave_behind(channel.take_descriptor().doing("receive the usher's channel")?, &start);
+    }
     inherit(&command.inherited).doing("set the caller's limits and signals")?;
 
     let (program, arguments) =
@@ -86,7 +79,7 @@ fn start(
         .env_clear()
         .envs(command.environment.iter().map(|(name, value)| (&name.0, &value.0)))
         .exec();
-    let path = command.environment.iter().find(|(name, _)| name.0 == "PATH").map(|(_, path)| &**path);
+    let path = command.environment.iter().rfind(|(name, _)| name.0 == "PATH").map(|(_, path)| &**path);
     Err(cannot_run(Path::new(&program.0), path.unwrap_or_default(), &error))
 }
 

@@ -9,8 +9,9 @@ use maia_sandbox::{Doing, Result, privileges};
 
 #[rustfmt::skip]
 const CALLS: &[c_long] = &[
-    SYS_recvmsg, SYS_sendmsg, SYS_ppoll, SYS_accept4, SYS_getsockopt, SYS_setsockopt, SYS_fcntl, SYS_close,
+    SYS_recvmsg, SYS_sendmsg, SYS_ppoll, SYS_accept4, SYS_getsockopt,   SYS_fcntl, SYS_close,
     SYS_write, SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap, SYS_clock_gettime, SYS_restart_syscall, SYS_exit_group,
+    SYS_read, SYS_pread64, SYS_pwrite64, SYS_fdatasync, SYS_socketpair,
 ];
 
 pub struct Confinement {

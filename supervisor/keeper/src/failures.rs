@@ -36,6 +36,7 @@ pub fn to_error(failure: Failure) -> Error {
         Cause::ProgramNotExecutable => {
             (Code::CommandNotExecutable, "check that it is a program, and its mode")
         }
+        Cause::NoRoom => (Code::Saturated, "wait for some of its processes to end, or stop the Session"),
         Cause::Other => {
             (Code::Failed, "`maia policy show` lists what was asked for; `maia doctor` checks this host")
         }

@@ -4,44 +4,54 @@
 #![forbid(unsafe_code)]
 
 mod confinement;
+mod door;
 mod failures;
+mod guests;
+mod recorder;
+mod relay;
 mod session;
-pub mod visit;
 
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
 
 use maia_channel::Channel;
-use maia_sandbox::InitChannel;
+use maia_sandbox::cgroups::MemoryEvents;
+use maia_sandbox::{InitChannel, Manner};
+use maia_supervisor_protocol::visit::Hello;
 use serde::{Deserialize, Serialize};
 
 pub use confinement::Confinement;
 pub use failures::to_error;
-pub use session::GRACE;
 
-/// From the supervisor, once. Comes with the caller's connection, then any descriptor for the caller.
+/// From the supervisor, once. Comes with the first visit. Then, in the foreground, the caller's connection and
+/// any descriptor for the caller; in the background, the output's file, its pipe and the usher's channel.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Adopt {
+    pub hello: Hello,
+    pub manner: Manner,
     pub timeout: Option<Duration>,
 }
 
 /// Leads to a keeper that has no Session yet. Closing it dismisses the keeper.
 pub type KeeperChannel = Channel<Adopt, ()>;
 
-/// `listener` is where a Node, this one or a later one, finds the keeper.
-pub fn run(
-    mut supervisor: Channel<(), Adopt>,
-    init: InitChannel,
-    listener: UnixListener,
-    confinement: &Confinement,
-) {
+/// What a keeper is born with.
+pub struct Post {
+    pub init: InitChannel,
+    /// Where a Node, this one or a later one, finds the keeper.
+    pub listener: UnixListener,
+    pub memory: Option<MemoryEvents>,
+}
+
+pub fn run(mut supervisor: Channel<(), Adopt>, post: Post, confinement: &Confinement) {
     let owner = rustix::process::geteuid();
     // Failing here closes the channel, and the supervisor never launches into a sandbox without a keeper.
     if let Err(failure) = confinement.enter() {
         return eprintln!("keeper: {}", failure.message);
     }
-    let Ok(Some(Adopt { timeout })) = supervisor.receive() else { return };
-    let Ok(caller) = supervisor.take_descriptor() else { return };
-    let door = visit::Door::new(listener, owner);
-    session::Session::new(Channel::new(caller), init, supervisor.take_descriptors(), timeout).keep(door);
+    let Ok(Some(adopt)) = supervisor.receive() else { return };
+    match session::Session::adopt(adopt, post, owner, supervisor) {
+        Ok(session) => session.keep(),
+        Err(error) => eprintln!("keeper: cannot take on a Session: {error}"),
+    }
 }

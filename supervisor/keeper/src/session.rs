@@ -1,147 +1,293 @@
-//! Stands between a caller and a sandbox's init, and keeps the time limit.
+//! The keeper's loop: it hears init, the caller and the Node, keeps the time, and reports the end.
 
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH};
-use maia_api::{Code, Error, ExecEnd, ExecEvent, ExecInput, Outcome, Reply};
-use maia_channel::{Channel, JsonLines, Ready};
-use maia_sandbox::process::wait_for;
-use maia_sandbox::{Ending, InitChannel, Order, Recipient, Report};
+use libc::SIGKILL;
+use maia_api::session::{End, Reason};
+use maia_api::{Code, Error, Time, exec};
+use maia_channel::{Channel, Ready, wait};
+use maia_sandbox::cgroups::MemoryEvents;
+use maia_sandbox::{Ending, InitChannel, Manner, Order, Recipient, Report};
+use maia_supervisor_protocol::output::{OutputFile, Status};
+use maia_supervisor_protocol::visit::{Finished, News, Request};
+use rustix::event::PollFlags;
+use rustix::process::Uid;
 
-use crate::to_error;
-use crate::visit::{Door, Request};
+use crate::door::Door;
+use crate::guests::Guests;
+use crate::recorder::Recorder;
+use crate::relay::{Relay, end_of};
+use crate::{Adopt, Post, to_error};
 
-/// From SIGTERM to SIGKILL.
-pub const GRACE: Duration = Duration::from_secs(2);
-
+/// From SIGTERM to SIGKILL, at the time limit.
+const GRACE: Duration = Duration::from_secs(2);
+/// For init to report that all are dead. After it, the keeper's own exit ends the sandbox.
+const PATIENCE: Duration = Duration::from_millis(800);
 /// For the caller to exit, before the sandbox's teardown competes with it for a processor.
 const HEAD_START: Duration = Duration::from_millis(2);
 
-type CallerChannel = Channel<Reply, ExecInput, JsonLines>;
+enum Cause {
+    TimeLimit,
+    /// With the Node's note.
+    Ordered(String),
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Running,
-    Stopping,
-    OutOfTime,
+    Terminating,
+    Killing,
+}
+
+enum Outcome {
+    Ended(Ending),
+    CallerGone,
+    Failed(Reason, Error),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Init,
+    Caller,
+    Listener,
+    Visitor,
+    Guest,
+    Output,
 }
 
 pub(crate) struct Session {
-    caller: CallerChannel,
     init: InitChannel,
-    for_caller: Vec<OwnedFd>,
+    door: Door,
+    caller: Option<Relay>,
+    output: Option<OutputFile>,
+    recorder: Option<Recorder>,
+    guests: Guests,
+    memory: Option<MemoryEvents>,
+    started_at: Option<Time>,
+    cause: Option<Cause>,
     phase: Phase,
-    /// The time limit while it runs, then the end of the grace.
+    /// When the next phase begins.
     deadline: Option<Instant>,
 }
 
 impl Session {
-    pub(crate) fn new(
-        caller: CallerChannel,
-        init: InitChannel,
-        for_caller: Vec<OwnedFd>,
-        timeout: Option<Duration>,
-    ) -> Self {
-        Self {
-            caller,
-            init,
-            for_caller,
+    pub(crate) fn adopt(
+        adopt: Adopt,
+        post: Post,
+        owner: Uid,
+        mut supervisor: Channel<(), Adopt>,
+    ) -> io::Result<Self> {
+        let mut session = Self {
+            init: post.init,
+            door: Door::new(post.listener, owner, adopt.hello, supervisor.take_descriptor()?),
+            caller: None,
+            output: None,
+            recorder: None,
+            guests: Guests::default(),
+            memory: post.memory,
+            started_at: None,
+            cause: None,
             phase: Phase::Running,
-            deadline: timeout.map(|it| Instant::now() + it),
+            deadline: adopt.timeout.map(|it| Instant::now() + it),
+        };
+        let second = supervisor.take_descriptor()?;
+        if adopt.manner == Manner::Foreground {
+            session.caller = Some(Relay::new(second, supervisor.take_descriptors()));
+            return Ok(session);
         }
+        // The file says that this run has begun before it can, so a Node that finds otherwise may launch again.
+        let output = session.record_in(second)?;
+        session.recorder = Some(Recorder::new(supervisor.take_descriptor()?, output)?);
+        session.guests.usher = Some(Channel::new(supervisor.take_descriptor()?));
+        session.order(Order::Proceed);
+        Ok(session)
     }
 
-    pub(crate) fn keep(mut self, mut door: Door) {
-        let end = loop {
-            let sources = [self.init.as_fd(), self.caller.as_fd(), door.as_fd()];
-            let Ok([from_init, from_caller, from_door]) = wait_for(sources, self.deadline) else { return };
-            if let Some(end) = from_init.then(|| self.hear_init()).flatten() {
-                break end;
+    fn record_in(&mut self, file: OwnedFd) -> io::Result<&OutputFile> {
+        let output = OutputFile::open(file.into())?;
+        output.set_status(Status { run: self.door.hello.run, finished: None })?;
+        Ok(self.output.insert(output))
+    }
+
+    pub(crate) fn keep(mut self) {
+        let outcome = loop {
+            let Ok(ready) = self.wait() else { return };
+            if let Some((recorder, output)) = self.recorder.as_mut().zip(self.output.as_ref()) {
+                recorder.copy(output);
             }
-            if from_caller && !self.hear_caller() {
-                return;
+            if let Some(outcome) = ready.contains(&Source::Init).then(|| self.hear_init()).flatten() {
+                break outcome;
             }
-            if let Some(Request::Stop) = from_door.then(|| door.answer()).flatten() {
-                self.stop(Phase::Stopping);
+            if ready.contains(&Source::Caller)
+                && self.caller.as_mut().is_some_and(|caller| !caller.pass_in(&self.init))
+            {
+                break Outcome::CallerGone;
             }
-            match self.deadline.take_if(|deadline| *deadline <= Instant::now()) {
-                Some(_) if self.phase == Phase::Running => self.stop(Phase::OutOfTime),
-                Some(_) => self.order(Order::Signal(SIGKILL, Recipient::Everyone)),
-                None => {}
+            if ready.contains(&Source::Listener) {
+                self.door.admit(self.started_at.map(News::Running));
+            }
+            if ready.contains(&Source::Visitor) {
+                self.door
+                    .hear()
+                    .into_iter()
+                    .for_each(|(request, descriptors)| self.grant(request, descriptors));
+            }
+            if ready.contains(&Source::Guest) {
+                self.guests.serve();
+            }
+            self.recorder.iter().for_each(|recorder| self.door.tell_followers(recorder.written));
+            if let Some(outcome) = self.keep_time() {
+                break outcome;
             }
         };
-        // First, so that a caller who has heard of the end does not find the Session still counted.
-        drop(door);
-        drop(self.caller.send(&end.map(|end| Outcome::Exec(ExecEvent::Ended(end))), &[]));
-        drop(wait_for([self.caller.as_fd()], Some(Instant::now() + HEAD_START)));
+        self.finish(outcome);
     }
 
-    /// The Session's end, if it has come.
-    fn hear_init(&mut self) -> Option<Result<ExecEnd, Error>> {
+    fn wait(&self) -> io::Result<Vec<Source>> {
+        let (sources, wanted): (Vec<_>, Vec<_>) =
+            [(Source::Init, self.init.as_fd()), (Source::Listener, self.door.listener())]
+                .into_iter()
+                .chain(self.caller.as_ref().map(|caller| (Source::Caller, caller.as_fd())))
+                .chain(self.door.visitors().map(|visitor| (Source::Visitor, visitor)))
+                .chain(self.recorder.as_ref().and_then(Recorder::source).map(|pipe| (Source::Output, pipe)))
+                .map(|(source, descriptor)| (source, (descriptor, PollFlags::IN)))
+                .chain(self.guests.interest().map(|interest| (Source::Guest, interest)))
+                .unzip();
+        let retry_at = self.recorder.as_ref().and_then(|recorder| recorder.retry_at);
+        let events = wait(&wanted, self.deadline.into_iter().chain(retry_at).min())?;
+        Ok(sources
+            .into_iter()
+            .zip(events)
+            .filter_map(|(source, event)| (!event.is_empty()).then_some(source))
+            .collect())
+    }
+
+    fn hear_init(&mut self) -> Option<Outcome> {
         loop {
             let report = match self.init.receive_ready() {
                 Ok(Ready::Message(report)) => report,
                 Ok(Ready::Nothing) => return None,
                 Ok(Ready::Closed) | Err(_) => {
                     let next_step = "the kernel's log may say why; all that ran in the sandbox has ended";
-                    return Some(Err(Error::new(
-                        Code::SessionLost,
-                        "the sandbox's init was killed",
-                        next_step,
-                    )));
+                    let error = Error::new(Code::SessionLost, "the sandbox's init was killed", next_step);
+                    return Some(Outcome::Failed(Reason::Lost, error));
                 }
             };
-            let (event, descriptors) = match report {
-                Report::Started => (
-                    ExecEvent::Started,
-                    self.init.take_descriptors().into_iter().chain(self.for_caller.drain(..)).collect(),
-                ),
-                Report::Stopped => (ExecEvent::Stopped, Vec::new()),
-                Report::Failed(failure) => return Some(Err(to_error(failure))),
-                Report::Ended(_) if self.phase == Phase::OutOfTime => return Some(Ok(ExecEnd::TimedOut)),
-                Report::Ended(Ending::Exited(status)) => return Some(Ok(ExecEnd::Exited(status))),
-                Report::Ended(Ending::Signalled(signal)) => return Some(Ok(ExecEnd::Signalled(signal))),
-            };
-            // A caller that has gone is noticed by reading.
-            let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
-            drop(self.caller.send(&Ok(Outcome::Exec(event)), &descriptors));
-        }
-    }
-
-    /// Whether the caller is still there.
-    fn hear_caller(&mut self) -> bool {
-        loop {
-            match self.caller.receive_ready() {
-                Ok(Ready::Message(ExecInput::Proceed)) => self.order(Order::Proceed),
-                Ok(Ready::Message(ExecInput::Signal(signal))) => {
-                    self.order(Order::Signal(signal, recipient(signal)))
+            match (report, &mut self.caller) {
+                (Report::Ended(ending), _) => return Some(Outcome::Ended(ending)),
+                (Report::Failed(failure), _) => {
+                    let error = to_error(failure);
+                    let has_run = self.started_at.is_some() && error.code == Code::Failed;
+                    return Some(Outcome::Failed(
+                        if has_run { Reason::Lost } else { Reason::LaunchFailed },
+                        error,
+                    ));
                 }
-                Ok(Ready::Nothing) => return true,
-                Ok(Ready::Closed) | Err(_) => return false,
+                (Report::Running, _) => self.door.tell(&News::Running(*self.started_at.insert(Time::now()))),
+                (report, Some(caller)) => {
+                    caller.pass_out(&report, &mut self.init);
+                    self.started_at.get_or_insert_with(Time::now);
+                }
+                (_, None) => {}
             }
         }
     }
 
-    fn stop(&mut self, phase: Phase) {
-        if self.phase == Phase::Running {
-            (self.phase, self.deadline) = (phase, Some(Instant::now() + GRACE));
-            self.order(Order::Signal(SIGTERM, Recipient::Everyone));
-            self.order(Order::Signal(SIGCONT, Recipient::Everyone));
+    fn grant(&mut self, request: Request, mut descriptors: Vec<OwnedFd>) {
+        match request {
+            Request::Stop { grace_ms, note } => {
+                self.stop(Cause::Ordered(note), Duration::from_millis(grace_ms))
+            }
+            Request::Record => {
+                drop(descriptors.pop().filter(|_| self.output.is_none()).map(|file| self.record_in(file)))
+            }
+            Request::Enter(command) => self.guests.enter(&command, descriptors),
+            Request::Follow(_) => {}
         }
+    }
+
+    fn stop(&mut self, cause: Cause, grace: Duration) {
+        let due = Instant::now() + grace;
+        if self.phase == Phase::Running {
+            (self.phase, self.deadline, self.cause) =
+                (Phase::Terminating, self.deadline.map(|it| it + GRACE), Some(cause));
+            // It does not heed SIGTERM, and the sandbox would wait for it.
+            self.guests.usher = None;
+            self.order(Order::Stop);
+        }
+        if self.phase == Phase::Terminating {
+            self.deadline = self.deadline.into_iter().chain([due]).min();
+        }
+    }
+
+    fn keep_time(&mut self) -> Option<Outcome> {
+        self.deadline.take_if(|deadline| *deadline <= Instant::now())?;
+        match self.phase {
+            Phase::Running => self.stop(Cause::TimeLimit, GRACE),
+            Phase::Terminating => {
+                (self.phase, self.deadline) = (Phase::Killing, Some(Instant::now() + PATIENCE));
+                self.order(Order::Signal(SIGKILL, Recipient::Everyone));
+            }
+            Phase::Killing => return Some(Outcome::Ended(Ending::Signalled(SIGKILL))),
+        }
+        None
     }
 
     /// An init that has gone is noticed by reading.
     fn order(&self, order: Order) {
-        drop(self.init.send(&order, &[]));
+        drop(self.init.try_send(&order, &[]));
     }
-}
 
-/// Terminals and shells send these to a whole job, so the command's children would have had them too.
-fn recipient(signal: i32) -> Recipient {
-    match signal {
-        SIGINT | SIGQUIT | SIGTSTP | SIGWINCH => Recipient::Foreground,
-        SIGCONT | SIGHUP => Recipient::Group,
-        _ => Recipient::Command,
+    fn finish(mut self, outcome: Outcome) {
+        let mut end = self.explain(&outcome);
+        if let Some((recorder, output)) = self.recorder.take().zip(self.output.as_ref()) {
+            end.lost_output_bytes = recorder.finish(output);
+        }
+        let for_caller = match outcome {
+            Outcome::Ended(_) if end.reason == Reason::TimeLimit => Some(Ok(exec::End::TimedOut)),
+            Outcome::Ended(ending) => Some(Ok(end_of(ending))),
+            Outcome::Failed(_, error) => Some(Err(error)),
+            Outcome::CallerGone => None,
+        };
+        let stop_note = if let Some(Cause::Ordered(note)) = self.cause { Some(note) } else { None };
+        let finished = Finished { started_at: self.started_at, at: Time::now(), end, stop_note };
+        if let Some(output) = &self.output {
+            drop(output.set_status(Status { run: self.door.hello.run, finished: Some(finished.clone()) }));
+        }
+        // First, so that a caller who has heard of the end does not find the Session still running.
+        self.door.tell(&News::Ended(finished.into()));
+        drop(self.door);
+        self.guests.send_off();
+        if let Some((caller, end)) = self.caller.zip(for_caller) {
+            caller.end(end);
+            drop(wait(&[(caller.as_fd(), PollFlags::IN)], Some(Instant::now() + HEAD_START)));
+        }
+        drop(self.init);
+        self.output.iter().for_each(|output| drop(output.file().sync_data()));
+    }
+
+    fn explain(&self, outcome: &Outcome) -> End {
+        let memory_kills = self.memory.as_ref().and_then(MemoryEvents::kills);
+        let (exit_code, signal) = match *outcome {
+            Outcome::Ended(Ending::Exited(status)) => (Some(status), None),
+            Outcome::Ended(Ending::Signalled(signal)) => (None, Some(signal)),
+            Outcome::CallerGone => (None, Some(SIGKILL)),
+            Outcome::Failed(reason, ref error) => {
+                return End { memory_kills, ..End::failure(reason, error.clone()) };
+            }
+        };
+        // A shell passes on its child's death as 128 + signal.
+        let is_killed = signal == Some(SIGKILL) || exit_code == Some(128 + SIGKILL as u8);
+        let reason = match self.cause {
+            Some(Cause::TimeLimit) => Reason::TimeLimit,
+            Some(Cause::Ordered(_)) => Reason::Stopped,
+            None if matches!(outcome, Outcome::CallerGone) => Reason::CallerGone,
+            None if is_killed && memory_kills > Some(0) => Reason::Memory,
+            None if signal.is_some() => Reason::Signal,
+            None => Reason::Exit,
+        };
+        End { exit_code, signal, memory_kills, ..End::new(reason) }
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use maia_api::Caller;
-use maia_policy_compiler::{Entry, Host};
+use maia_policy_compiler::{Admission, Entry, Host};
 use rustix::fs::Access;
 
 use super::ledger::{Fact, Ledger};
@@ -30,6 +30,7 @@ pub(crate) struct Files<'a> {
     pub(crate) caller: &'a Caller,
     pub(crate) ledger: &'a Ledger,
     pub(crate) listings: &'a Listings,
+    pub(crate) admissions: &'a [Admission],
 }
 
 /// At most `limit` bytes of a regular file. A FIFO in its place does not hang the Node.
@@ -107,6 +108,10 @@ impl Host for Files<'_> {
 
     fn was_writable(&self, path: &Path) -> bool {
         self.ledger.covers(Fact::Writable, path)
+    }
+
+    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String> {
+        self.admissions.iter().find(|it| it.workspace == root && it.file == file).map(|it| it.digest.clone())
     }
 
     fn is_privately_readable(&self, path: &Path) -> bool {

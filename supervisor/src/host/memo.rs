@@ -132,6 +132,11 @@ impl Host for Witness<'_> {
         *self.writable.borrow_mut().entry(path.into()).or_insert_with(ask)
     }
 
+    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String> {
+        let root = root.to_owned();
+        self.ask(file, move |host, file| host.admitted_digest(&root, file))
+    }
+
     fn is_privately_readable(&self, path: &Path) -> bool {
         self.ask(path, |host, path| host.is_privately_readable(path))
     }

@@ -48,6 +48,10 @@ impl Users {
         self.owner.as_ref().map_or(Path::new("/"), |owner| &owner.dir)
     }
 
+    pub(crate) fn owner_name(&self) -> Option<String> {
+        self.owner.as_ref().map(|owner| owner.name.clone())
+    }
+
     pub(crate) fn session_name(&self) -> &str {
         self.owner
             .as_ref()

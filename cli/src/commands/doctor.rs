@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use maia_api::{Check, Code, Error, ExecEnd, Operation, Outcome};
+use maia_api::exec::End;
+use maia_api::node::{Check, Diagnosis, Doctor, Finding};
+use maia_api::{Code, Error, Request};
 use maia_policy_compiler::Flags;
-use serde_json::json;
 
 use crate::print::{Printer, status, views};
 use crate::{exec, node};
@@ -13,28 +14,16 @@ use crate::{exec, node};
 const TRIAL: &str = "[ $PPID = 1 ] && ! (: > made)";
 
 pub(crate) fn run(printer: Printer) -> Result<u8, Error> {
-    let mut checks = match node::call(Operation::NodeCheck) {
-        Ok(Outcome::Checks(checks)) => checks,
-        other => {
-            vec![Check { name: "node".into(), finding: Err(other.err().unwrap_or_else(node::unexpected)) }]
-        }
-    };
-    let lacking: Vec<_> =
-        checks.iter().filter_map(|check| check.finding.as_ref().err()).map(|it| it.code).collect();
+    let found = super::call(Request::new(Check {}, None));
+    let mut checks = found.map_or_else(|error| vec![Finding::new("node", Err(error))], |found| found.checks);
+    let lacking: Vec<_> = checks.iter().filter_map(|check| check.code).collect();
     // Without control groups the rest is still worth trying. Without anything else it can only fail again.
     if lacking.iter().all(|code| *code == Code::CgroupDelegationUnavailable) {
-        checks.push(Check { name: "launch".into(), finding: launch(!lacking.is_empty()) });
+        checks.push(Finding::new("launch", launch(!lacking.is_empty())));
     }
-    let is_healthy = checks.iter().all(|check| check.finding.is_ok());
-    let entries = checks.iter().map(|Check { name, finding }| match finding {
-        Ok(detail) => json!({ "name": name, "ok": true, "detail": detail }),
-        Err(error) => {
-            json!({ "name": name, "ok": false, "detail": error.message, "code": error.code, "fix": error.next_step })
-        }
-    });
-    let result = json!({ "healthy": is_healthy, "checks": entries.collect::<Vec<_>>() });
-    printer.result("doctor", result, views::checks(&checks))?;
-    Ok(if is_healthy { 0 } else { status::of(Code::Failed) })
+    let healthy = checks.iter().all(|check| check.ok);
+    printer.result::<Doctor>(&Diagnosis { healthy, checks }, |it| views::node::findings(&it.checks))?;
+    Ok(if healthy { 0 } else { status::of(Code::Failed) })
 }
 
 fn launch(no_limits: bool) -> Result<String, Error> {
@@ -47,7 +36,7 @@ fn launch(no_limits: bool) -> Result<String, Error> {
     let flags = Flags { execution_profile: Some("read-only".into()), no_limits, ..Flags::default() };
     let started = Instant::now();
     match exec::run_silently(connection, flags, ["/bin/sh", "-c", TRIAL])? {
-        ExecEnd::Exited(0) => {
+        End::Exited(0) => {
             let limits = if no_limits { ", with --no-limits" } else { "" };
             Ok(format!("ran a contained command in {:.1?}{limits}", started.elapsed()))
         }

@@ -1,0 +1,187 @@
+//! What can be typed. A command's words, joined by dots, are its method's name.
+
+pub(crate) mod policy;
+pub(crate) mod records;
+pub(crate) mod session;
+
+use std::ffi::OsString;
+
+use clap::{Args, Parser, Subcommand};
+use maia_api::{Code, CommandId, Error, Method};
+
+use self::policy::{Policy, PolicyCommand};
+use self::records::{EventsCommand, HoldCommand, ProjectCommand, ReceiptCommand};
+use self::session::{Listing, SessionCommand};
+use crate::print::{Printer, status};
+
+pub(crate) const FIRST_STEPS: &str = "\
+Maia runs commands in a sandbox.
+
+  maia exec -- COMMAND             run a command, contained, in this project
+  maia session create -- COMMAND   run one in the background
+  maia ps                          list this project's Sessions
+  maia doctor                      check that this host can launch, and how to fix it if not
+  maia help                        all commands
+";
+
+/// A Linux sandbox supervisor and resource governor for coding agents
+#[derive(Parser)]
+#[command(name = "maia", version, disable_help_subcommand = true)]
+pub(crate) struct Arguments {
+    /// Print results and errors as one line of JSON
+    #[arg(long, global = true, help_heading = "For scripts")]
+    pub(crate) json: bool,
+    /// Never ask a question
+    #[arg(long, global = true, help_heading = "For scripts")]
+    pub(crate) no_input: bool,
+    /// Print the JSON Schemas of the command's input and result, and do nothing else
+    #[arg(long, global = true, help_heading = "For scripts", id = "schema")]
+    _schema: bool,
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+}
+
+impl Arguments {
+    pub(crate) fn read(words: &[OsString]) -> Result<Self, clap::Error> {
+        match words {
+            // The usual launch has nothing to parse, and building the parser would add a twentieth to it.
+            [_, scope, dashes, command @ ..] if scope == "exec" && dashes == "--" && !command.is_empty() => {
+                let exec = Exec { explain: false, command: command.into(), policy: Policy::default() };
+                Ok(Self { json: false, no_input: false, _schema: false, command: Some(Command::Exec(exec)) })
+            }
+            _ => Self::try_parse_from(words),
+        }
+    }
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub(crate) enum Command {
+    #[command(about = Method::Exec.summary())]
+    #[command(after_help = "Example: maia exec --read ~/datasets --memory 4G -- cargo test")]
+    Exec(Exec),
+    /// Start, watch and stop commands that run in the background
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// Short for `session list`
+    Ps(Listing),
+    /// See, check, write and admit Execution Profiles
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// See Projects, and what has been granted in them
+    #[command(subcommand)]
+    Project(ProjectCommand),
+    /// Refuse new work for a while
+    #[command(subcommand)]
+    Hold(HoldCommand),
+    /// See and verify the record of every change
+    #[command(subcommand)]
+    Receipt(ReceiptCommand),
+    /// Follow what happens
+    #[command(subcommand)]
+    Events(EventsCommand),
+    /// Start and stop the Node, which launches Sessions
+    #[command(subcommand)]
+    Node(NodeCommand),
+    #[command(about = Method::Doctor.summary())]
+    Doctor,
+    #[command(about = Method::Version.summary())]
+    Version,
+    #[command(about = Method::Help.summary())]
+    Help {
+        /// Its words, as in `session create`
+        command: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Exec {
+    /// Print the policy that the command would get, and do not run it
+    #[arg(long)]
+    pub(crate) explain: bool,
+    /// The program and its arguments
+    #[arg(trailing_var_arg = true, required_unless_present = "explain")]
+    pub(crate) command: Vec<OsString>,
+    #[command(flatten)]
+    pub(crate) policy: Policy,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum NodeCommand {
+    #[command(about = Method::NodeStart.summary())]
+    Start,
+    #[command(about = Method::NodeStatus.summary())]
+    Status,
+    #[command(about = Method::NodeStop.summary())]
+    Stop {
+        /// End the Sessions first
+        #[arg(long)]
+        sessions: bool,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    #[command(about = Method::NodeRestart.summary())]
+    Restart(Changing),
+    #[command(about = Method::NodeCheck.summary())]
+    Check,
+}
+
+#[derive(Args)]
+pub(crate) struct Paging {
+    /// List at most this many, up to 1000 [default: 50]
+    #[arg(long, value_name = "COUNT")]
+    pub(crate) limit: Option<u32>,
+    /// Go on from where a page ended
+    #[arg(long, value_name = "CURSOR")]
+    pub(crate) after: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Changing {
+    /// A name for this change. Repeating it gives the first result again, and does nothing twice
+    #[arg(long, value_name = "ID", help_heading = "For scripts")]
+    pub(crate) command_id: Option<CommandId>,
+}
+
+#[derive(Args)]
+pub(crate) struct Revision {
+    /// Refuse unless it is at this revision
+    #[arg(long, value_name = "NUMBER", help_heading = "For scripts")]
+    pub(crate) expected_revision: Option<u64>,
+}
+
+#[derive(Args)]
+pub(crate) struct Confirming {
+    /// Go ahead without asking
+    #[arg(long, short, conflicts_with = "confirm_stdin")]
+    pub(crate) yes: bool,
+    /// Show what it would do, and change nothing
+    #[arg(long, conflicts_with = "confirm_stdin")]
+    pub(crate) dry_run: bool,
+    /// Carry out the `--json --dry-run` preview that is on standard input
+    #[arg(long, help_heading = "For scripts")]
+    pub(crate) confirm_stdin: bool,
+    #[command(flatten)]
+    pub(crate) changing: Changing,
+}
+
+/// Prints the help that was asked for, or what is wrong with the arguments, and returns the exit status.
+pub(crate) fn refuse(error: &clap::Error, words: &[OsString]) -> u8 {
+    let own: Vec<_> = words.iter().skip(1).take_while(|argument| *argument != "--").collect();
+    if error.use_stderr() && own.iter().any(|argument| *argument == "--json") {
+        let text = error.to_string();
+        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let is_bare_scope = error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+        let message = if is_bare_scope { "a command is missing" } else { message };
+        Printer::new(true).error(&Error::invalid(message, "add --help to see the usage"));
+    } else {
+        let _ = error.print();
+    }
+    let named: Vec<_> = own.iter().filter_map(|it| it.to_str()).filter(|it| !it.starts_with('-')).collect();
+    // So that a refusal is never taken for the command's own status.
+    match named[..] {
+        _ if !error.use_stderr() => 0,
+        ["exec", ..] | ["session", "exec", ..] => status::of_launch(Code::InvalidInput),
+        _ => status::of(Code::InvalidInput),
+    }
+}

@@ -1,0 +1,132 @@
+//! `maia policy`, and the policy flags of every command that launches.
+
+use std::ffi::OsString;
+
+use clap::{Args, Subcommand, ValueEnum};
+use maia_api::Method;
+use maia_plan::Bytes;
+use maia_policy_compiler::{Flags, Operation};
+
+use super::{Changing, Confirming, Paging};
+
+#[derive(Subcommand)]
+pub(crate) enum PolicyCommand {
+    #[command(about = Method::PolicyList.summary())]
+    List(Paging),
+    #[command(about = Method::PolicyShow.summary(), after_help = "Example: maia policy show -x read-only")]
+    Show(Policy),
+    #[command(about = Method::PolicyInit.summary(), after_help = "Example: maia policy init datasets")]
+    Init {
+        /// Make it your own profile with this name. Without it, it is the repository's default
+        name: Option<String>,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    #[command(about = Method::PolicyCheck.summary())]
+    #[command(after_help = "Example: maia policy check .maia/execution-profiles/default.jsonc")]
+    Check {
+        /// A file, or the name of a profile
+        file: OsString,
+    },
+    #[command(about = Method::PolicySchema.summary())]
+    Schema,
+    #[command(about = Method::PolicyExplain.summary())]
+    #[command(after_help = "Example: maia policy explain --deny secrets read secrets/key")]
+    Explain {
+        operation: FileOperation,
+        path: OsString,
+        #[command(flatten)]
+        policy: Policy,
+    },
+    #[command(about = Method::PolicyAdmit.summary())]
+    #[command(after_help = "Example: maia policy admit .maia/execution-profiles/default.jsonc")]
+    Admit {
+        /// A file, or the name of a profile
+        #[arg(required_unless_present = "confirm_stdin")]
+        file: Option<OsString>,
+        #[command(flatten)]
+        confirming: Confirming,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum FileOperation {
+    Read,
+    Write,
+}
+
+impl From<FileOperation> for Operation {
+    fn from(operation: FileOperation) -> Self {
+        match operation {
+            FileOperation::Read => Self::Read,
+            FileOperation::Write => Self::Write,
+        }
+    }
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Policy")]
+pub(crate) struct Policy {
+    /// workspace-write (the default), read-only, or a profile of your own
+    #[arg(short = 'x', long, value_name = "NAME|FILE")]
+    execution_profile: Option<OsString>,
+    /// Show a file or folder read-only
+    #[arg(long, value_name = "PATH")]
+    read: Vec<OsString>,
+    /// Show a file or folder writable
+    #[arg(long, value_name = "PATH")]
+    write: Vec<OsString>,
+    /// Hide part of a grant
+    #[arg(long, value_name = "PATH")]
+    deny: Vec<OsString>,
+    /// Pass or set a variable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+    /// Limit memory and swap together, as in 4GiB
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<String>,
+    /// Limit processor time, as in 0.5
+    #[arg(long, value_name = "COUNT")]
+    cpus: Option<String>,
+    /// Limit processes and threads
+    #[arg(long, value_name = "COUNT")]
+    processes: Option<String>,
+    /// Limit /tmp and /dev/shm together
+    #[arg(long, value_name = "SIZE")]
+    tmp: Option<String>,
+    /// End the command after this long, as in 10m
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    /// Run without a control group: no limit on memory, processes or processors
+    #[arg(long)]
+    no_limits: bool,
+    // The policy compiler refuses these three, with its reason.
+    #[arg(long, hide = true)]
+    net: Vec<String>,
+    #[arg(long, hide = true)]
+    host_port: Vec<String>,
+    #[arg(long, hide = true)]
+    publish: Vec<String>,
+}
+
+impl From<Policy> for Flags {
+    fn from(policy: Policy) -> Self {
+        let bytes = |values: Vec<OsString>| values.into_iter().map(Bytes).collect();
+        Self {
+            execution_profile: policy.execution_profile.map(Bytes),
+            read: bytes(policy.read),
+            write: bytes(policy.write),
+            deny: bytes(policy.deny),
+            env: bytes(policy.env),
+            memory: policy.memory,
+            cpus: policy.cpus,
+            processes: policy.processes,
+            tmp: policy.tmp,
+            timeout: policy.timeout,
+            no_limits: policy.no_limits,
+            net: policy.net,
+            host_port: policy.host_port,
+            publish: policy.publish,
+        }
+    }
+}

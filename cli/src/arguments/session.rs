@@ -1,0 +1,160 @@
+//! `maia session`.
+
+use std::ffi::OsString;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use maia_api::session::State;
+use maia_api::{Method, Span};
+
+use super::policy::Policy;
+use super::{Changing, Paging, Revision};
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub(crate) enum SessionCommand {
+    #[command(about = Method::SessionCreate.summary())]
+    #[command(after_help = "Example: maia session create --title tests --memory 4G -- cargo test")]
+    Create {
+        /// A name to refer to it by
+        #[arg(long)]
+        title: Option<String>,
+        /// A label to find it by
+        #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+        label: Vec<(String, String)>,
+        /// The program and its arguments
+        #[arg(trailing_var_arg = true, required = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        changing: Changing,
+        #[command(flatten)]
+        policy: Box<Policy>,
+    },
+    #[command(about = Method::SessionList.summary())]
+    List(Listing),
+    #[command(about = Method::SessionShow.summary())]
+    Show(Reference),
+    #[command(about = Method::SessionWait.summary())]
+    #[command(after_help = "Example: maia session wait tests --timeout 10m --exit-status")]
+    Wait {
+        #[command(flatten)]
+        reference: Reference,
+        /// Wait for this state, and fail if it ends in another
+        #[arg(long, value_name = "STATE", value_parser = state())]
+        until: Option<State>,
+        /// Give up after this long, with status 74
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<Span>,
+        /// Exit as `maia exec` would have
+        #[arg(long, conflicts_with = "until")]
+        exit_status: bool,
+    },
+    #[command(about = Method::SessionLogs.summary(), after_help = "Example: maia session logs last --follow")]
+    Logs(Logs),
+    #[command(about = Method::SessionExec.summary())]
+    #[command(after_help = "Example: maia session exec server -- curl localhost:8000")]
+    Exec {
+        #[command(flatten)]
+        reference: Reference,
+        /// The program and its arguments
+        #[arg(trailing_var_arg = true, required = true)]
+        command: Vec<OsString>,
+    },
+    #[command(about = Method::SessionStop.summary())]
+    Stop {
+        #[command(flatten)]
+        target: Target,
+        /// How long to wait after SIGTERM [default: 5s]
+        #[arg(long, value_name = "DURATION")]
+        grace: Option<Span>,
+    },
+    #[command(about = Method::SessionStart.summary())]
+    Start(Target),
+    #[command(about = Method::SessionResume.summary())]
+    Resume(Target),
+    #[command(about = Method::SessionRename.summary())]
+    #[command(after_help = "Example: maia session rename last nightly --label team=data")]
+    Rename {
+        #[command(flatten)]
+        target: Target,
+        /// The new title. An empty one removes it
+        #[arg(value_name = "TITLE")]
+        new_title: Option<String>,
+        /// The same, as a flag
+        #[arg(long, conflicts_with = "new_title")]
+        title: Option<String>,
+        /// Add or replace a label
+        #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+        label: Vec<(String, String)>,
+        /// Remove a label
+        #[arg(long, value_name = "KEY")]
+        remove_label: Vec<String>,
+    },
+    #[command(about = Method::SessionArchive.summary())]
+    Archive {
+        #[command(flatten)]
+        target: Target,
+        /// Also delete its output
+        #[arg(long)]
+        discard_output: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Reference {
+    /// An ID, a unique prefix of one, a unique title, or `last`
+    #[arg(value_name = "REF")]
+    pub(crate) session: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Target {
+    #[command(flatten)]
+    pub(crate) reference: Reference,
+    #[command(flatten)]
+    pub(crate) revision: Revision,
+    #[command(flatten)]
+    pub(crate) changing: Changing,
+}
+
+#[derive(Args)]
+pub(crate) struct Listing {
+    /// Every Project's, with archived Sessions and ended runs of `maia exec`
+    #[arg(long, short)]
+    pub(crate) all: bool,
+    /// This Project's, not the current folder's
+    #[arg(long, value_name = "REF|PATH")]
+    pub(crate) project: Option<String>,
+    /// Only those in this state
+    #[arg(long, value_parser = state())]
+    pub(crate) state: Option<State>,
+    /// Only those with this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    pub(crate) label: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(crate) paging: Paging,
+}
+
+#[derive(Args)]
+pub(crate) struct Logs {
+    #[command(flatten)]
+    pub(crate) reference: Reference,
+    /// Go on until the Session has ended
+    #[arg(long, short)]
+    pub(crate) follow: bool,
+    /// Begin this many lines before the end
+    #[arg(long, short = 'n', value_name = "LINES")]
+    pub(crate) tail: Option<u32>,
+    /// Begin at the `offset` of an earlier result
+    #[arg(long, value_name = "OFFSET", help_heading = "For scripts")]
+    pub(crate) since: Option<u64>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE")
+}
+
+fn state() -> impl TypedValueParser<Value = State> {
+    let words = PossibleValuesParser::new(["starting", "running", "stopping", "stopped", "failed"]);
+    words.try_map(|word| serde_json::from_value(word.into()))
+}

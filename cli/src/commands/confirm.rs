@@ -1,0 +1,105 @@
+//! Changes that are previewed, and then confirmed by a person or by a script.
+
+use std::io::{self, IsTerminal, Read};
+
+use maia_api::{Caller, Code, Confirmation, Error, Operation, Preview, Reply, Request};
+use maia_policy_compiler::sha256;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Console, call, change_request};
+use crate::Result;
+use crate::arguments::{Changing, Confirming};
+use crate::node::Client;
+use crate::print::views;
+
+const MOST_PREVIEW_BYTES: u64 = 16 << 20;
+
+impl Console {
+    /// `input` is missing only with `--confirm-stdin`, and is then the preview's.
+    pub(super) fn confirmed<O: Operation>(
+        self,
+        input: Option<O>,
+        caller: Option<Caller>,
+        terms: Confirming,
+        view: impl FnOnce(&O::Output) -> String,
+    ) -> Result<()> {
+        let Confirming { yes, dry_run, confirm_stdin, changing } = terms;
+        let request = match input {
+            input if confirm_stdin => piped(input, caller, changing)?,
+            None => unreachable!("the parser requires it"),
+            Some(input) if dry_run => {
+                let preview = preview(&Request::new(input, caller))?;
+                let text = || views::preview(&preview) + "Nothing has been changed.\n";
+                return self.printer.named(O::METHOD.name(), &preview, text);
+            }
+            Some(input) => Request {
+                confirmation: yes.then_some(Confirmation::Yes),
+                ..change_request(input, caller, changing)
+            },
+        };
+        let can_ask = self.may_ask && io::stdin().is_terminal() && io::stderr().is_terminal();
+        // Tried first as it is, because a command that was done before needs no new consent.
+        let done = match call(request.clone()) {
+            Err(error) if error.code == Code::ConfirmationRequired && can_ask => ask(request),
+            done => done,
+        };
+        self.printer.result::<O>(&done?, view)
+    }
+}
+
+fn preview<O: Operation>(request: &Request<O>) -> Result<Preview<O>> {
+    Client::default().call(|| Request { dry_run: true, command_id: None, ..request.clone() })
+}
+
+fn ask<O: Operation>(request: Request<O>) -> Result<O::Output> {
+    let mut agreed = None;
+    loop {
+        // A person may take longer than a preview lasts. What they agreed to holds while the effects are the same.
+        let preview = preview(&request)?;
+        if agreed.as_ref() == Some(&preview.effects) {
+            return call(Request {
+                confirmation: Some(Confirmation::Token(preview.confirmation)),
+                ..request
+            });
+        }
+        let lead = if agreed.is_some() { "What it would do has changed.\n" } else { "" };
+        // What was typed before the question is no answer to it.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        eprint!("{lead}{}Go ahead? [y/N] ", views::preview(&preview));
+        let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+        if !matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+            return Err(Error::new(Code::Declined, "nothing has been changed", "answer y to go ahead"));
+        }
+        agreed = Some(preview.effects);
+    }
+}
+
+fn piped<O: Operation>(input: Option<O>, caller: Option<Caller>, changing: Changing) -> Result<Request<O>> {
+    #[derive(Deserialize)]
+    struct Printed {
+        command: String,
+        input: Value,
+        confirmation: String,
+    }
+    let wrong = |why: String| {
+        let next_step = "pipe in the output of the same command with `--json` and `--dry-run`";
+        Error::invalid(format!("standard input is not a preview of {}: {why}", O::METHOD.name()), next_step)
+    };
+    let read = serde_json::from_reader(io::BufReader::new(io::stdin().take(MOST_PREVIEW_BYTES)));
+    let Reply::<Printed>(printed) = read.map_err(|error| wrong(error.to_string()))?;
+    let Printed { command, input: previewed, confirmation } = printed?;
+    if command != O::METHOD.name() {
+        return Err(wrong(format!("it is of {command}")));
+    }
+    let input = input
+        .map_or_else(|| serde_json::from_value(previewed), Ok)
+        .map_err(|error| wrong(error.to_string()))?;
+    // So that one preview acts once, however often it is piped in.
+    let command_id = changing.command_id.or(format!("preview_{:.32}", sha256(&confirmation)).parse().ok());
+    Ok(Request {
+        command_id,
+        confirmation: Some(Confirmation::Token(confirmation)),
+        ..Request::new(input, caller)
+    })
+}

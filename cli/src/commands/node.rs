@@ -1,0 +1,47 @@
+use maia_api::node::{Check, Restart, Start, State, Status, Stop, Stopped};
+use maia_api::{Changed, Request};
+
+use super::{Console, call, change_request};
+use crate::Result;
+use crate::arguments::{Changing, NodeCommand};
+use crate::node::{self, Connection};
+use crate::print::views;
+
+pub(super) fn run(command: NodeCommand, console: Console) -> Result<()> {
+    let (printer, status) = (console.printer, Request::new(Status {}, None));
+    match command {
+        NodeCommand::Start => printer.result::<Start>(&call(status)?, views::node::state),
+        NodeCommand::Restart(changing) => {
+            stop(false, changing)?;
+            printer.result::<Restart>(&call(status)?, views::node::state)
+        }
+        NodeCommand::Stop { sessions, changing } => {
+            printer.result::<Stop>(&stop(sessions, changing)?, |it| views::node::stopped(&it.result))
+        }
+        NodeCommand::Check => console.read(Check {}, None, |it| views::node::findings(&it.checks)),
+        NodeCommand::Status => {
+            let state = match Connection::to_running()? {
+                Some(connection) => connection.send(&status, &[]).and_then(|()| connection.receive()?.0)?,
+                None => State { running: false, home: node::home_path()?.display().to_string(), node: None },
+            };
+            printer.result::<Status>(&state, views::node::state)
+        }
+    }
+}
+
+fn stop(sessions: bool, changing: Changing) -> Result<Changed<Stopped>> {
+    let connection = match Connection::to_running()? {
+        // Sessions outlive their Node, and it takes one to end them.
+        None if sessions && node::has_keepers()? => Some(Connection::open()?),
+        connection => connection,
+    };
+    let Some(connection) = connection else {
+        return Ok(Changed {
+            result: Stopped { was_running: false, sessions_ended: 0, sessions_left: 0 },
+            receipt: None,
+        });
+    };
+    connection.send(&change_request(Stop { sessions }, None, changing), &[])?;
+    let (stopped, connection) = connection.receive()?;
+    stopped.inspect(|_| connection.wait_until_closed())
+}

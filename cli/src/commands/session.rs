@@ -1,0 +1,94 @@
+use std::time::Instant;
+
+use maia_api::session::{
+    Archive, Create, List, One, Reason, Rename, Resume, Session, Show, Start, Stop, Wait,
+};
+use maia_api::{Code, Request, Span};
+use maia_plan::Bytes;
+
+use super::{Console, call, follow};
+use crate::arguments::Paging;
+use crate::arguments::session::{Listing, Reference, SessionCommand, Target};
+use crate::node::{Client, caller, whereabouts};
+use crate::print::{status, views};
+use crate::{Result, exec};
+
+/// Returns the exit status.
+pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
+    let split = |it: Target| (it.reference.session, it.revision.expected_revision, it.changing);
+    let brief = |changed: &maia_api::Changed<One>| views::session::brief(&changed.result.session);
+    match command {
+        SessionCommand::Create { title, label, command, changing, policy } => {
+            let arguments = command.into_iter().map(Bytes).collect();
+            let input =
+                Create { arguments, policy: (*policy).into(), title, labels: label.into_iter().collect() };
+            console.change(input, Some(caller()?), changing, |it| format!("{}\n", it.result.session.id))
+        }
+        SessionCommand::List(listing) => list(listing, console),
+        SessionCommand::Show(Reference { session }) => {
+            console.read(Show { session }, whereabouts(), views::session::shown)
+        }
+        SessionCommand::Wait { reference, until, timeout, exit_status } => {
+            let ended = wait(Wait { session: reference.session, until, timeout })?;
+            console.printer.result::<Wait>(&ended, |it| views::session::brief(&it.session))?;
+            return Ok(if exit_status { status_of(&ended.session) } else { 0 });
+        }
+        SessionCommand::Logs(logs) => follow::logs(logs, console.printer),
+        SessionCommand::Exec { reference, command } => return exec::enter(reference.session, command),
+        SessionCommand::Stop { target, grace } => {
+            let (session, expected_revision, changing) = split(target);
+            console.change(Stop { session, grace, expected_revision }, whereabouts(), changing, brief)
+        }
+        SessionCommand::Start(target) => {
+            let (session, expected_revision, changing) = split(target);
+            console.change(Start { session, expected_revision }, Some(caller()?), changing, brief)
+        }
+        SessionCommand::Resume(target) => {
+            let (session, expected_revision, changing) = split(target);
+            console.change(Resume { session, expected_revision }, Some(caller()?), changing, brief)
+        }
+        SessionCommand::Rename { target, new_title, title, label, remove_label: remove_labels } => {
+            let (session, expected_revision, changing) = split(target);
+            let (title, labels) = (new_title.or(title), label.into_iter().collect());
+            let input = Rename { session, title, labels, remove_labels, expected_revision };
+            console.change(input, whereabouts(), changing, brief)
+        }
+        SessionCommand::Archive { target, discard_output } => {
+            let (session, expected_revision, changing) = split(target);
+            console.change(
+                Archive { session, discard_output, expected_revision },
+                whereabouts(),
+                changing,
+                brief,
+            )
+        }
+    }
+    .map(|()| 0)
+}
+
+pub(super) fn list(listing: Listing, console: Console) -> Result<()> {
+    let Listing { all, project, state, label, paging: Paging { limit, after } } = listing;
+    let input = List { project, all, state, labels: label.into_iter().collect(), limit, after };
+    console.read(input, whereabouts(), views::session::listed)
+}
+
+/// Across a restart of the Node, the Session and the deadline stay the same.
+fn wait(input: Wait) -> Result<One> {
+    let began = Instant::now();
+    let session = call(Request::new(Show { session: input.session }, whereabouts()))?.session.id.to_string();
+    Client::default().call(|| {
+        let timeout = input.timeout.map(|timeout| Span(timeout.0.saturating_sub(began.elapsed())));
+        Request::new(Wait { session: session.clone(), until: input.until, timeout }, None)
+    })
+}
+
+/// What `maia exec` would have exited with.
+fn status_of(session: &Session) -> u8 {
+    let end = session.end.as_ref();
+    let own = end.and_then(|end| end.exit_code.or(end.signal.map(status::of_signal)));
+    match (own, end.and_then(|end| end.error.as_ref())) {
+        _ if end.is_some_and(|end| end.reason == Reason::TimeLimit) => status::of_launch(Code::TimedOut),
+        (Some(own), _) => own,
+        (None, error) => status::of_launch(error.map_or(Code::Failed, |error| error.code)),
+    }
+}

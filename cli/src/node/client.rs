@@ -1,0 +1,93 @@
+//! Calls that survive the Node's restart or crash. Every change has a command ID, so asking again is safe.
+
+use std::io::ErrorKind;
+use std::os::fd::AsFd;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use maia_api::{Code, Error, Home, Operation, Request};
+use rustix::event::PollFlags;
+use serde::de::DeserializeOwned;
+
+use super::{Connection, home_path, lost};
+use crate::Result;
+
+const ATTEMPTS: u32 = 6;
+/// For a Node that was stopped on purpose to be started again, as by `node restart`.
+const PATIENCE: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub(crate) struct Client {
+    connection: Option<Connection>,
+    is_following: bool,
+}
+
+impl Client {
+    /// It ends the program when no one reads its output any more, as after `| grep -m1`.
+    pub(crate) fn following() -> Self {
+        Self { connection: None, is_following: true }
+    }
+
+    /// `request` is made afresh for each attempt.
+    pub(crate) fn call<O: Operation, T: DeserializeOwned>(
+        &mut self,
+        request: impl Fn() -> Request<O>,
+    ) -> Result<T> {
+        let mut was_sent = false;
+        let mut attempt = |number| {
+            let connection = match self.connection.take() {
+                Some(connection) => connection,
+                None if number == 0 => Connection::open()?,
+                None => reopen(PAUSE * (number - 1))?,
+            };
+            was_sent = true;
+            connection.send(&request(), &[])?;
+            if self.is_following {
+                let wanted =
+                    [(connection.0.as_fd(), PollFlags::IN), (rustix::stdio::stdout(), PollFlags::empty())];
+                if maia_channel::wait(&wanted, None).is_ok_and(|events| !events[1].is_empty()) {
+                    std::process::exit(0);
+                }
+            }
+            let (reply, connection) = connection.receive()?;
+            self.connection = Some(connection).filter(|_| reply.is_ok());
+            reply
+        };
+        let mut number = 0;
+        let error = loop {
+            match attempt(number) {
+                Err(error)
+                    if error.code == Code::NodeUnavailable && error.retryable && number + 1 < ATTEMPTS =>
+                {
+                    number += 1
+                }
+                Err(error) if error.code == Code::NodeUnavailable => break error,
+                settled => return settled,
+            }
+        };
+        match request().command_id.filter(|_| was_sent) {
+            None => Err(Error { retryable: true, ..error }),
+            Some(id) => Err(Error::new(
+                Code::OutcomeUnknown,
+                format!("the change may or may not have been made: {}", error.message),
+                format!("repeat the command with --command-id {id}, which never acts twice"),
+            )
+            .about(id)),
+        }
+    }
+}
+
+/// A Node that died has left its socket, and is replaced. One that was stopped is not.
+fn reopen(pause: Duration) -> Result<Connection> {
+    sleep(pause);
+    let (socket, deadline) = (Home::new(home_path()?).run().join(Home::SOCKET), Instant::now() + PATIENCE);
+    while !socket.exists() {
+        if Instant::now() > deadline {
+            let stopped = lost(std::io::Error::new(ErrorKind::NotFound, "it has been stopped"));
+            return Err(Error { retryable: false, ..stopped });
+        }
+        sleep(PAUSE);
+    }
+    Connection::open()
+}

@@ -1,0 +1,40 @@
+use maia_api::policy::{Explanation, ListedProfile, Report};
+use maia_api::{List, word};
+
+use super::{fields, line, listing, table};
+
+pub(crate) fn report(report: &Report) -> String {
+    let sources = report.sources.iter().map(|it| ("From", format!("{}, sha256 {}", it.file, it.digest)));
+    let head = [("Profile", report.profile.clone())]
+        .into_iter()
+        .chain(sources)
+        .chain([("Workspace", report.workspace.clone())]);
+    let files = report
+        .filesystem
+        .iter()
+        .map(|it| [format!("  {}", word(it.access)), it.path.clone(), it.origin.clone()]);
+    let variables = report.environment.iter().map(|it| [format!("  {}", it.name), it.origin.clone()]);
+    let limits =
+        report.limits.iter().map(|it| [format!("  {}", it.name), it.value.clone(), it.origin.clone()]);
+    format!(
+        "{}\nFiles\n{}\nEnvironment\n{}\nLimits\n{}\nNetwork\n  its own loopback only\n",
+        fields(head),
+        table(files),
+        table(variables),
+        table(limits)
+    )
+}
+
+pub(crate) fn profiles(profiles: &List<ListedProfile>) -> String {
+    let rows = profiles.items.iter().map(|profile| {
+        let source = profile.file.clone().unwrap_or("built in".into());
+        [profile.name.clone(), source, profile.description.clone().unwrap_or_default()]
+    });
+    listing(["NAME", "FROM", "DESCRIPTION"], rows, &profiles.next_cursor)
+}
+
+pub(crate) fn explanation(explanation: &Explanation) -> String {
+    let Explanation { operation, path, verdict, rule, origin } = explanation;
+    let rule = rule.as_ref().map(|rule| line("  rule:", rule)).unwrap_or_default();
+    line(&format!("{}: {}", word(verdict), word(operation)), path) + &rule + &line("  from:", origin)
+}

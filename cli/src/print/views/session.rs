@@ -1,0 +1,134 @@
+use maia_api::session::{End, Enforcement, Listed, Reason, Session, Shown};
+use maia_api::word;
+use maia_policy_compiler::{Effect, Report};
+use nix::sys::signal::Signal;
+
+use super::{actor, age, fields, line, listing, or_blank, short};
+
+const WIDEST_CELL: usize = 48;
+
+pub(crate) fn listed(listed: &Listed) -> String {
+    let rows = listed.items.iter().map(|session| {
+        let workspace = session.workspace.as_path().file_name().unwrap_or_default().display().to_string();
+        let title = cut(&or_blank(session.title.as_ref()));
+        [
+            short(session.id),
+            state(session),
+            age(session.created_at),
+            cut(&workspace),
+            title,
+            cut(&command(session)),
+        ]
+    });
+    let elsewhere = match listed.active_elsewhere {
+        0 => String::new(),
+        count => format!("Other Projects have {count} running: add --all\n"),
+    };
+    listing(["ID", "STATE", "AGE", "WORKSPACE", "TITLE", "COMMAND"], rows, &listed.next_cursor) + &elsewhere
+}
+
+pub(crate) fn brief(session: &Session) -> String {
+    let title = session.title.as_ref().map(|title| format!("\"{title}\" ")).unwrap_or_default();
+    line(&session.id.to_string(), &format!("{title}is {}", state(session)))
+}
+
+pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
+    let labels: Vec<_> = session.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let (end, policy) = (session.end.as_ref(), policy.as_ref());
+    let error = end.and_then(|end| end.error.as_ref());
+    let stop = session.stop.as_ref().map(|stop| {
+        format!(
+            "{} by {}, with {}",
+            stop.at,
+            actor(&stop.by),
+            stop.hold_id.map_or(stop.method.clone(), |id| id.to_string())
+        )
+    });
+    let rows = [
+        ("Session", session.id.to_string()),
+        ("Title", or_blank(session.title.as_ref())),
+        ("Labels", labels.join(", ")),
+        ("State", state(session)),
+        ("Command", command(session)),
+        ("Folder", session.folder.display().to_string()),
+        ("Project", session.project_id.to_string()),
+        ("Created", format!("{} by {}", session.created_at, actor(&session.created_by))),
+        ("Run", or_blank(Some(session.run).filter(|run| *run > 1))),
+        ("Started", or_blank(session.started_at)),
+        ("Told to stop", or_blank(stop)),
+        ("Ended", or_blank(session.ended_at.zip(end).map(|(at, end)| format!("{at}: {}", explanation(end))))),
+        ("Next step", or_blank(error.map(|error| &error.next_step))),
+        ("Memory kills", or_blank(end.and_then(|end| end.memory_kills).filter(|kills| *kills > 0))),
+        ("Revision", session.revision.to_string()),
+        ("Profile", or_blank(policy.map(|policy| &policy.profile))),
+        ("Profile digest", or_blank(session.profile_digest.as_ref())),
+        ("Enforced by", or_blank(session.enforcement.as_ref().map(enforcement))),
+    ];
+    fields(rows.into_iter().chain(policy.into_iter().flat_map(grants)))
+}
+
+/// What is particular to it. `--json` has every rule.
+fn grants(policy: &Report) -> Vec<(&'static str, String)> {
+    let sources = policy.sources.iter().map(|it| ("From", format!("{}, sha256 {}", it.file, it.digest)));
+    let is_notable = |rule: &&maia_policy_compiler::RuleReport| {
+        rule.access == Effect::Write || rule.path == policy.workspace || !rule.origin.starts_with("built in")
+    };
+    let rules = policy
+        .filesystem
+        .iter()
+        .filter(is_notable)
+        .map(|it| ("Files", format!("{} {}", word(it.access), it.path)));
+    let limits: Vec<_> =
+        policy.limits.iter().map(|limit| format!("{} {}", limit.name, limit.value)).collect();
+    sources
+        .chain(rules)
+        .chain([("Limits", limits.join(", ")), ("Network", "its own loopback only".into())])
+        .collect()
+}
+
+fn enforcement(Enforcement { landlock_abi, uid, control_groups }: &Enforcement) -> String {
+    let groups = if control_groups.is_empty() { "no control group" } else { "control groups" };
+    format!("namespaces, seccomp, Landlock ABI {landlock_abi}, {groups}, uid {uid}")
+}
+
+fn state(session: &Session) -> String {
+    let why = session.end.as_ref().map(|end| match end.reason {
+        Reason::Exit | Reason::Signal => status(end),
+        Reason::Stopped => "on request".into(),
+        reason => word(reason).replace('_', " "),
+    });
+    let notes: Vec<_> = why.into_iter().chain(session.archived_at.map(|_| "archived".into())).collect();
+    if notes.is_empty() {
+        word(session.state)
+    } else {
+        format!("{} ({})", word(session.state), notes.join(", "))
+    }
+}
+
+fn status(end: &End) -> String {
+    let name =
+        |number| Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string());
+    or_blank(end.exit_code.map(|code| format!("exit {code}")).or(end.signal.map(name)))
+}
+
+fn explanation(end: &End) -> String {
+    let why = match (end.reason, &end.error) {
+        (_, Some(error)) => &error.message,
+        (Reason::Memory, _) => "it ran out of memory",
+        (Reason::TimeLimit, _) => "it reached its time limit",
+        (Reason::Stopped, _) => "it was stopped",
+        (Reason::CallerGone, _) => "its caller went away",
+        _ => "",
+    };
+    let parts = [why.to_owned(), status(end)];
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(", ")
+}
+
+fn command(session: &Session) -> String {
+    let joined = shlex::try_join(session.arguments.iter().map(String::as_str)).unwrap_or_default();
+    if session.arguments_truncated { joined + "…" } else { joined }
+}
+
+fn cut(text: &str) -> String {
+    text.char_indices().nth(WIDEST_CELL).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -1,0 +1,63 @@
+//! What every change has: who made it, its receipt, and for some a preview.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::receipt::Receipt;
+use crate::{Time, spelled_as_string};
+
+/// The process at the other end of the socket, as the kernel gave it.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Actor {
+    pub uid: u32,
+    /// Null if the Node cannot see the process.
+    pub pid: Option<i32>,
+    pub user: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Changed<T> {
+    #[serde(flatten)]
+    pub result: T,
+    /// Null only for a stop that was carried out while the store could not be written.
+    pub receipt: Option<Receipt>,
+}
+
+/// What a change would do. Nothing has been changed.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview<T> {
+    pub input: T,
+    pub effects: Vec<String>,
+    /// Sessions that it bears on now. They may differ by the time that it is confirmed.
+    pub sessions: Vec<String>,
+    /// Confirms this input with these effects, until `expiresAt`.
+    pub confirmation: String,
+    pub expires_at: Time,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Confirmation {
+    /// Whatever the effects are.
+    Yes,
+    /// From a [`Preview`].
+    Token(String),
+}
+
+impl std::fmt::Display for Confirmation {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(if let Self::Token(token) = self { token } else { "yes" })
+    }
+}
+
+impl std::str::FromStr for Confirmation {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(if text == "yes" { Self::Yes } else { Self::Token(text.into()) })
+    }
+}
+
+spelled_as_string!(Confirmation, "\"yes\", or a preview's confirmation");

@@ -1,0 +1,80 @@
+//! The journal. An event holds IDs and codes only.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::session::Reason;
+use crate::{ProjectId, Span, Time};
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    pub cursor: String,
+    pub time: Time,
+    pub code: Happening,
+    /// The ID of the Session, Project, grant or hold.
+    pub subject: Option<String>,
+    pub project_id: Option<ProjectId>,
+    /// Why a Session ended.
+    pub reason: Option<Reason>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Happening {
+    #[serde(rename = "node.started")]
+    NodeStarted,
+    #[serde(rename = "node.stopped")]
+    NodeStopped,
+    #[serde(rename = "project.registered")]
+    ProjectRegistered,
+    #[serde(rename = "project.renamed")]
+    ProjectRenamed,
+    #[serde(rename = "session.created")]
+    SessionCreated,
+    #[serde(rename = "session.resumed")]
+    SessionResumed,
+    #[serde(rename = "session.running")]
+    SessionRunning,
+    #[serde(rename = "session.entered")]
+    SessionEntered,
+    #[serde(rename = "session.stopping")]
+    SessionStopping,
+    #[serde(rename = "session.stopped")]
+    SessionStopped,
+    #[serde(rename = "session.failed")]
+    SessionFailed,
+    #[serde(rename = "session.renamed")]
+    SessionRenamed,
+    #[serde(rename = "session.archived")]
+    SessionArchived,
+    #[serde(rename = "grant.admitted")]
+    GrantAdmitted,
+    #[serde(rename = "grant.revoked")]
+    GrantRevoked,
+    #[serde(rename = "hold.placed")]
+    HoldPlaced,
+    #[serde(rename = "hold.released")]
+    HoldReleased,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Read {
+    /// A cursor, or `now`. Default: from the oldest event that is kept.
+    pub since: Option<String>,
+    pub limit: Option<u32>,
+    /// If there is no event yet, wait this long for one.
+    pub wait: Option<Span>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    pub items: Vec<Event>,
+    /// Pass it as `since` to go on from here, now or later.
+    pub cursor: String,
+    /// The same, if more events are there already. Otherwise null.
+    pub next_cursor: Option<String>,
+    /// How many events after `since` were dropped by retention before they were read.
+    pub gap: u64,
+}

@@ -1,0 +1,102 @@
+//! Projects, and the profiles that have been admitted in them.
+
+use maia_plan::Bytes;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::hold::Hold;
+use crate::{Actor, GrantId, ProjectId, Time};
+
+/// A workspace, together with the linked worktrees of its repository.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Project {
+    pub id: ProjectId,
+    pub name: String,
+    pub root: Bytes,
+    pub revision: u64,
+    pub created_at: Time,
+}
+
+/// Lets one exact content of a repository's profile widen, in one work tree.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub id: GrantId,
+    pub project_id: ProjectId,
+    pub workspace: Bytes,
+    pub file: Bytes,
+    /// The file's SHA-256. If it extends other files, the SHA-256 of theirs and its own, one on each line.
+    pub digest: String,
+    pub adds: Vec<String>,
+    pub revision: u64,
+    pub admitted_at: Time,
+    pub admitted_by: Actor,
+    /// Also set when a later admission of the file replaces it.
+    pub revoked_at: Option<Time>,
+    pub revoked_by: Option<Actor>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct One {
+    pub project: Project,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OneGrant {
+    pub grant: Grant,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Register {
+    /// Default: its folder's name.
+    pub name: Option<String>,
+    pub expected_revision: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct List {
+    pub limit: Option<u32>,
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Show {
+    /// A reference or a path. Default: the current folder's.
+    pub project: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Shown {
+    pub project: Project,
+    pub active_sessions: usize,
+    pub grants: Vec<Grant>,
+    /// Those that cover it.
+    pub holds: Vec<Hold>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ListGrants {
+    /// Default: the current folder's, or outside one, every Project.
+    pub project: Option<String>,
+    /// Revoked ones too, and every Project's unless one is named.
+    #[serde(default)]
+    pub all: bool,
+    pub limit: Option<u32>,
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Revoke {
+    /// A reference, or the profile's file.
+    pub grant: String,
+    pub expected_revision: Option<u64>,
+}

@@ -1,0 +1,168 @@
+//! Every operation, declared once.
+
+use schemars::{JsonSchema, Schema, schema_for};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Changed, List, event, exec, hold, node, policy, project, receipt, session};
+
+/// An operation's input.
+pub trait Operation: Clone + Serialize + DeserializeOwned + JsonSchema {
+    const METHOD: Method;
+    type Output: Serialize + DeserializeOwned + JsonSchema;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Read,
+    /// Takes a command ID, and leaves a receipt.
+    Change,
+    /// A change that only the operator may make, after a preview.
+    Confirmed,
+    /// Keeps the connection while a command runs. It leaves a receipt, and cannot be retried.
+    Stream,
+    /// Done by `maia` itself, and not offered on the socket.
+    Local,
+}
+
+macro_rules! operations {
+    ($($variant:ident $name:literal $kind:ident $input:ty => $output:ty, $summary:literal;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Method {
+            $($variant),*
+        }
+
+        impl Method {
+            pub fn all() -> impl Iterator<Item = Self> {
+                [$(Self::$variant),*].into_iter()
+            }
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            pub fn kind(self) -> Kind {
+                match self { $(Self::$variant => Kind::$kind),* }
+            }
+
+            pub fn summary(self) -> &'static str {
+                match self { $(Self::$variant => $summary),* }
+            }
+
+            /// Of its input and its result.
+            pub fn schemas(self) -> (Schema, Schema) {
+                match self { $(Self::$variant => (schema_for!($input), schema_for!($output))),* }
+            }
+        }
+
+        $(impl Operation for $input {
+            const METHOD: Method = Method::$variant;
+            type Output = $output;
+        })*
+    };
+}
+
+operations! {
+    Exec "exec" Stream exec::Exec => exec::Event,
+        "Run a command in the foreground, contained";
+    Doctor "doctor" Local node::Doctor => node::Diagnosis,
+        "Check that this host can launch, and give the fix for what it lacks";
+    Version "version" Local node::Version => node::Versioned,
+        "Print the version";
+    Help "help" Local node::Help => node::Commands,
+        "Describe a command, or with --json all of them";
+
+    SessionCreate "session.create" Change session::Create => Changed<session::One>,
+        "Start a command in the background, contained. It outlives you and the Node";
+    SessionList "session.list" Read session::List => session::Listed,
+        "List this Project's Sessions, newest first";
+    SessionShow "session.show" Read session::Show => session::Shown,
+        "Show a Session: its state, what was enforced, and why it ended";
+    SessionWait "session.wait" Read session::Wait => session::One,
+        "Wait until a Session has ended, or is in a given state";
+    SessionLogs "session.logs" Read session::Logs => session::Output,
+        "Print what a Session has written";
+    SessionStart "session.start" Change session::Start => Changed<session::One>,
+        "Run a Session's command again, unless it is running";
+    SessionResume "session.resume" Change session::Resume => Changed<session::One>,
+        "The same as start: the ID, the private home and the output are kept";
+    SessionStop "session.stop" Change session::Stop => Changed<session::One>,
+        "Send SIGTERM to all of a Session's processes, wait, then kill them";
+    SessionRename "session.rename" Change session::Rename => Changed<session::One>,
+        "Change a Session's title or labels";
+    SessionArchive "session.archive" Change session::Archive => Changed<session::One>,
+        "Put an ended Session out of the lists, for good";
+    SessionExec "session.exec" Stream exec::Enter => exec::Event,
+        "Run another command in a running Session's sandbox";
+
+    PolicyList "policy.list" Read policy::List => List<policy::ListedProfile>,
+        "List the profiles that have names";
+    PolicyShow "policy.show" Read policy::Show => policy::Report,
+        "Show all that a launch from this folder would be given";
+    PolicyInit "policy.init" Change policy::Init => Changed<policy::Written>,
+        "Write a profile to start from";
+    PolicyCheck "policy.check" Read policy::Check => policy::Checked,
+        "Report every error in a profile";
+    PolicySchema "policy.schema" Local policy::Schema => policy::ProfileSchema,
+        "Print the JSON Schema of a profile";
+    PolicyExplain "policy.explain" Read policy::Explain => policy::Explanation,
+        "Say whether a path could be read or written, and which rule decides";
+    PolicyAdmit "policy.admit" Confirmed policy::Admit => Changed<project::OneGrant>,
+        "Let a repository's profile widen, as it is now";
+
+    ProjectRegister "project.register" Change project::Register => Changed<project::One>,
+        "Register or name the current folder's Project. A launch registers it too";
+    ProjectList "project.list" Read project::List => List<project::Project>,
+        "List the Projects";
+    ProjectShow "project.show" Read project::Show => project::Shown,
+        "Show a Project, with its grants and holds";
+    GrantList "project.grant.list" Read project::ListGrants => List<project::Grant>,
+        "List the profiles that have been admitted";
+    GrantRevoke "project.grant.revoke" Confirmed project::Revoke => Changed<project::OneGrant>,
+        "Take back a profile's admission";
+
+    HoldPlace "hold.place" Confirmed hold::Place => Changed<hold::One>,
+        "Refuse new work in a Project, or on the whole Node";
+    HoldRelease "hold.release" Confirmed hold::Release => Changed<hold::One>,
+        "Lift a hold";
+    HoldList "hold.list" Read hold::List => List<hold::Hold>,
+        "List the holds";
+
+    ReceiptList "receipt.list" Read receipt::List => List<receipt::Receipt>,
+        "List the receipts, newest first";
+    ReceiptShow "receipt.show" Read receipt::Show => receipt::One,
+        "Show a receipt";
+    ReceiptVerify "receipt.verify" Read receipt::Verify => receipt::Verified,
+        "Check that no receipt was edited, removed or reordered, and print the head";
+    EventsRead "events.read" Read event::Read => event::Page,
+        "Read the journal of events, oldest first";
+
+    NodeStart "node.start" Local node::Start => node::State,
+        "Start the Node, unless it is running. Any command that needs it does so too";
+    NodeStatus "node.status" Read node::Status => node::State,
+        "Say whether the Node is running, without starting it";
+    NodeStop "node.stop" Change node::Stop => Changed<node::Stopped>,
+        "Stop the Node. Sessions keep running";
+    NodeRestart "node.restart" Local node::Restart => node::State,
+        "Stop the Node and start it again. Sessions keep running";
+    NodeCheck "node.check" Read node::Check => node::Findings,
+        "Say what the Node finds of each thing that a launch needs";
+}
+
+impl Method {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|method| method.name() == name)
+    }
+
+    /// Whether the same input means something else in another folder.
+    pub fn depends_on_folder(self) -> bool {
+        use Method::*;
+        matches!(self, Exec | SessionCreate | PolicyInit | PolicyAdmit | ProjectRegister)
+    }
+
+    /// These keep their form, so that any version can see and stop a Node of any other.
+    pub fn suits_every_version(self) -> bool {
+        matches!(self, Self::NodeStatus | Self::NodeStop)
+    }
+}

@@ -1,0 +1,84 @@
+//! On the Node's socket a caller sends a [`Request`] and gets a [`Reply`], each a line of JSON.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use maia_plan::{Bytes, Inherited};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{CommandId, Confirmation, Error, Operation};
+
+pub const PROTOCOL_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Request<T> {
+    pub version: u32,
+    pub method: String,
+    pub input: Option<T>,
+    pub caller: Option<Caller>,
+    pub command_id: Option<CommandId>,
+    #[serde(default)]
+    pub dry_run: bool,
+    pub confirmation: Option<Confirmation>,
+}
+
+impl<T: Operation> Request<T> {
+    pub fn new(input: T, caller: Option<Caller>) -> Self {
+        let (version, method, input) = (PROTOCOL_VERSION, T::METHOD.name().into(), Some(input));
+        Self { version, method, input, caller, command_id: None, dry_run: false, confirmation: None }
+    }
+}
+
+/// The Node uses nothing of its own environment on a caller's behalf.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Caller {
+    /// Absolute and free of links.
+    pub folder: Bytes,
+    /// The folder's device and inode, to catch a Node that sees another one at that path.
+    pub identity: Option<(u64, u64)>,
+    #[serde(default)]
+    pub environment: Vec<(Bytes, Bytes)>,
+    #[serde(default)]
+    pub inherited: Inherited,
+}
+
+impl Caller {
+    pub fn variable(&self, name: &OsStr) -> Option<&OsStr> {
+        self.environment.iter().find(|(known, _)| known.0 == name).map(|(_, value)| &**value)
+    }
+
+    /// The path in a variable, unless it is empty.
+    pub fn path(&self, name: &str) -> Option<&Path> {
+        self.variable(name.as_ref()).filter(|value| !value.is_empty()).map(Path::new)
+    }
+}
+
+/// `{"ok":true,"result":…}` or `{"ok":false,"error":…}`.
+#[derive(Debug)]
+pub struct Reply<T>(pub Result<T, Error>);
+
+#[derive(Serialize, Deserialize)]
+struct Spelled<T, E> {
+    ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<T>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<E>,
+}
+
+impl<T: Serialize> Serialize for Reply<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let reply = self.0.as_ref();
+        Spelled { ok: reply.is_ok(), result: reply.ok(), error: reply.err() }.serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Reply<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Spelled { result, error, .. } = Spelled::deserialize(deserializer)?;
+        error.map(Err).or(result.map(Ok)).map(Self).ok_or_else(|| D::Error::missing_field("result"))
+    }
+}

@@ -1,0 +1,50 @@
+//! A preview's confirmation: signed by the Node, bound to one input and its effects, and short-lived.
+
+use hmac::{Hmac, KeyInit, Mac};
+use maia_api::{Code, Error, Time};
+use maia_policy_compiler::sha256;
+use sha2::Sha256;
+
+use crate::Result;
+use crate::store::{Store, json};
+
+const LIFE_MS: u64 = 30_000;
+
+pub(crate) struct Effects {
+    /// They name each target in full, so that a reference that has come to mean another shows as a change.
+    pub(crate) lines: Vec<String>,
+    /// Not bound: on a busy Node no preview could otherwise be confirmed.
+    pub(crate) sessions: Vec<String>,
+}
+
+pub(crate) fn sign(store: &Store, input_digest: &str, effects: &Effects) -> Result<(String, Time)> {
+    let expiry = Time(Time::now().0 + LIFE_MS);
+    let claims = format!("{}.{}", expiry.0, sha256(json(&effects.lines)));
+    let signature = hex::encode(signer(store, input_digest, &claims)?.finalize().into_bytes());
+    Ok((format!("{claims}.{signature}"), expiry))
+}
+
+pub(crate) fn check(store: &Store, input_digest: &str, effects: &Effects, token: &str) -> Result<()> {
+    let next_step = "preview it again with --dry-run";
+    let (claims, signature) = token.rsplit_once('.').unwrap_or_default();
+    let is_genuine = signer(store, input_digest, claims)?
+        .verify_slice(&hex::decode(signature).unwrap_or_default())
+        .is_ok();
+    let message = match claims.split_once('.').filter(|_| is_genuine) {
+        None => {
+            return Err(Error::invalid("the confirmation is not for this input, folder and Node", next_step));
+        }
+        Some((expiry, _)) if expiry.parse().unwrap_or(0) < Time::now().0 => "the preview has expired",
+        Some((_, digest)) if digest != sha256(json(&effects.lines)) => {
+            "what it would do has changed since the preview"
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Error::new(Code::StalePreview, message, next_step))
+}
+
+fn signer(store: &Store, input_digest: &str, claims: &str) -> Result<Hmac<Sha256>> {
+    let (secret,): (Vec<u8>,) = store.one("SELECT secret FROM node", [])?;
+    let signer = Hmac::<Sha256>::new_from_slice(&secret).expect("HMAC takes a key of any length");
+    Ok(signer.chain_update(input_digest).chain_update(claims))
+}

@@ -1,0 +1,231 @@
+//! Commands whose caller stays. They cannot be retried, so their records are written after the launch.
+
+use std::cell::{Cell, RefCell};
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
+use std::time::Duration;
+
+use maia_api::event::Happening;
+use maia_api::exec::{Enter, Exec, Input, Streams};
+use maia_api::project::Project;
+use maia_api::session::{Mode, State};
+use maia_api::{Code, Error, SessionId, Time, word};
+use maia_channel::{Ready, connect};
+use maia_plan::Command;
+use maia_supervisor_protocol::visit::{self, Hello, News, Visit};
+use maia_supervisor_protocol::{Holder, Launch, Launched, Place, Request, SandboxId};
+
+use super::keeper::Keeper;
+use super::logs::ensure_output;
+use super::queries::find;
+use super::record::{Kept, Origin, check_arguments};
+use super::stopping::mark_stopping;
+use crate::change::Change;
+use crate::link::Link;
+use crate::receipts::Draft;
+use crate::service::Service;
+use crate::store::{Durability, Store, json};
+use crate::{Result, holds};
+
+/// Most commands are over by then, and take one write that competes with no launch.
+const DELAY: Duration = Duration::from_millis(10);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+const GREETING: Duration = Duration::from_secs(10);
+/// They describe the terminal that a further command is given, so they are its caller's.
+const TERMINAL_VARIABLES: [&str; 2] = ["TERM", "COLORTERM"];
+
+/// Launches that are not yet in the store. Every other request has them written first, so none sees the delay.
+#[derive(Default)]
+pub(crate) struct Unrecorded {
+    launches: RefCell<Vec<Pending>>,
+    is_timer_set: Cell<bool>,
+}
+
+struct Pending {
+    origin: Origin,
+    launched: Box<Launched>,
+    at: Time,
+    keeper: Rc<Keeper>,
+}
+
+/// The caller's connection, then the streams' descriptors.
+fn descriptors(change: &Change, streams: Streams) -> Result<Vec<OwnedFd>> {
+    let (mut passed, expected) =
+        (change.connection.channel.borrow_mut().take_descriptors(), streams.descriptor_count());
+    if passed.len() != expected {
+        return Err(Error::invalid(
+            "the request is incomplete",
+            format!("send {expected} descriptors with these streams"),
+        ));
+    }
+    passed.insert(0, change.connection.share().map_err(Error::during("pass on the connection"))?);
+    Ok(passed)
+}
+
+pub(crate) async fn exec(
+    change: &Change<'_>,
+    Exec { arguments, policy: flags, streams }: Exec,
+) -> Result<()> {
+    let (service, caller, mut passed) = (change.service, change.caller()?, descriptors(change, streams)?);
+    let origin = Origin::new(change, Mode::Foreground, &caller.folder, &arguments)?;
+    holds::check(service, &[&caller.folder])?;
+    service.store.check_room()?;
+    let (visit, far_end) = Visit::pair().map_err(Error::during("make a socket"))?;
+    passed.insert(0, far_end.into());
+
+    let turn = service.supervisor.turn().await;
+    if !service.live.holds.borrow().is_empty() {
+        let place: Place = turn.ask(Request::Locate(caller.clone()), Vec::new()).await?;
+        holds::check(service, &[&caller.folder, &place.project])?;
+    }
+    let (session, holder) = (SessionId::random(), Holder::Caller(streams));
+    let launch = Launch { session, note: json(&origin), caller, flags, arguments, holder };
+    let launched = turn.ask(Request::Launch(launch.into()), passed).await?;
+
+    let unrecorded = &service.live.unrecorded;
+    unrecorded.launches.borrow_mut().push(Pending {
+        origin,
+        launched,
+        at: Time::now(),
+        keeper: Keeper::new(visit),
+    });
+    if service.live.followers.get() > 0 {
+        record_foreground(service);
+    } else {
+        record_after(service, DELAY);
+    }
+    Ok(())
+}
+
+fn record_after(service: &'static Service, delay: Duration) {
+    if !service.live.unrecorded.is_timer_set.replace(true) {
+        tokio::task::spawn_local(async move {
+            tokio::time::sleep(delay).await;
+            service.live.unrecorded.is_timer_set.set(false);
+            record_foreground(service);
+        });
+    }
+}
+
+pub(crate) fn record_foreground(service: &'static Service) {
+    let launches = service.live.unrecorded.launches.take();
+    if launches.is_empty() {
+        return;
+    }
+    let write = |store: &Store| launches.iter().map(|pending| pending.write(service, store)).collect();
+    let Ok::<Vec<Kept>, _>(records) = service.write(Durability::Written, write) else {
+        service.live.unrecorded.launches.replace(launches);
+        return record_after(service, RETRY_AFTER);
+    };
+    for (Pending { keeper, .. }, kept) in
+        launches.into_iter().zip(records).filter(|(_, it)| !it.session.state.has_ended())
+    {
+        attach(service, &keeper, &kept);
+        tokio::task::spawn_local(keeper.watch(service, kept.session.id));
+    }
+}
+
+impl Pending {
+    fn write(&self, service: &Service, store: &Store) -> Result<Kept> {
+        let Launched { sandbox, hello, policy } = &*self.launched;
+        if let Ok(Ready::Message(News::Ended(finished))) =
+            self.keeper.link.channel.borrow_mut().receive_ready()
+        {
+            self.keeper.finished.get_or_init(|| *finished);
+        }
+        let mut kept = first_record(service, self.origin.clone(), hello, Some(policy))?;
+        let sandbox = Some(self.keeper.sandbox.get_or_init(|| (*sandbox, hello.enforcement.clone())).clone());
+        if let Some(finished) = self.keeper.finished.get() {
+            return kept.save_end(store, finished, sandbox).map(|()| kept);
+        }
+        kept.begin_running(store, self.at, sandbox)?;
+        store.put(&kept)?;
+        // A hold may have been placed while the supervisor was launching.
+        let (holds, folders) = (service.live.holds.borrow(), [&self.origin.folder, &hello.place.project]);
+        let Some(hold) = holds.iter().find(|hold| hold.stop && holds::covers(hold, &folders)) else {
+            return Ok(kept);
+        };
+        mark_stopping(store, &[kept.session], &holds::stop_order(hold))?;
+        store.get(hello.session)
+    }
+}
+
+/// For a Session that has started already. The record is not yet saved.
+pub(super) fn first_record(
+    service: &Service,
+    origin: Origin,
+    hello: &Hello,
+    policy: Option<&str>,
+) -> Result<Kept> {
+    origin.draft.issue(&service.store, Some(hello.session.to_string()), Draft::OK)?;
+    let mut kept = origin.into_record(service, hello.session, &hello.place, policy)?;
+    kept.session.run = hello.run;
+    kept.note(&service.store, Happening::SessionCreated).map(|()| kept)
+}
+
+/// Gives the keeper of a recorded Session all that it may not have been told.
+pub(super) fn attach(service: &Service, keeper: &Rc<Keeper>, Kept { session, .. }: &Kept) {
+    keeper.enlist(service, session.id);
+    if session.mode == Mode::Foreground
+        // Without the file, its end is lost only if the Node is down at that moment.
+        && let Ok(file) = ensure_output(service, session.id)
+    {
+        drop(keeper.link.channel.borrow().try_send(&visit::Request::Record, &[file.as_fd()]));
+    }
+    session.stop.iter().for_each(|order| keeper.stop(order));
+}
+
+pub(crate) async fn enter(change: &Change<'_>, Enter { session, arguments, streams }: Enter) -> Result<()> {
+    let (service, caller, mut passed) = (change.service, change.caller()?, descriptors(change, streams)?);
+    if streams.input == Input::PipeOrFile {
+        // A view of the file would need a Landlock rule, and a running sandbox can gain none.
+        passed.remove(2);
+    }
+    check_arguments(&arguments)?;
+    let session = find(change, &session)?.session;
+    let id = session.id;
+    change.aim_at(id);
+    holds::check(service, &[&session.folder, &service.store.get::<Project>(session.project_id)?.root])?;
+    service.store.check_room()?;
+    let refuse = |why: &str, next_step| Error::new(Code::WrongState, format!("{id} {why}"), next_step);
+    let sandbox = Keeper::of(service, id).and_then(|keeper| keeper.sandbox());
+    let sandbox = match sandbox.filter(|_| session.state == State::Running) {
+        _ if session.mode == Mode::Foreground => {
+            return Err(refuse(
+                "was run by `maia exec`, and takes no other command",
+                "use `maia session create`",
+            ));
+        }
+        None => {
+            return Err(refuse(&format!("is {}", word(session.state)), "`maia session resume` runs it again"));
+        }
+        Some(sandbox) => sandbox,
+    };
+    service.write(Durability::Written, |store| {
+        change.draft.issue(store, Some(id.to_string()), Draft::OK)?;
+        store.tell(Happening::SessionEntered, id, Some(session.project_id))
+    })?;
+    let mut environment = caller.environment;
+    environment.retain(|(name, _)| TERMINAL_VARIABLES.iter().any(|it| name.0 == *it));
+    let command = Command { arguments, environment, inherited: caller.inherited, streams: streams.to_plan() };
+    let handed = tokio::time::timeout(GREETING, hand_over(service, sandbox, command, &passed)).await;
+    handed.map_err(Into::into).flatten().map_err(Error::during("reach the Session's keeper"))
+}
+
+/// On a visit of its own, so that a long command holds up no stop.
+async fn hand_over(
+    service: &Service,
+    sandbox: SandboxId,
+    command: Command,
+    passed: &[OwnedFd],
+) -> std::io::Result<()> {
+    let visit = Link::new(Visit::new(connect(&service.node.home.keepers(), &sandbox.to_string())?));
+    visit.send(&visit::Request::Enter(command), &Vec::from_iter(passed.iter().map(AsFd::as_fd))).await?;
+    // The keeper drops a visitor that it cannot greet, request and all.
+    while let Some(news) = visit.receive().await? {
+        if matches!(news, News::Running(_)) {
+            return Ok(());
+        }
+    }
+    Err(std::io::Error::other("the Session has just ended"))
+}

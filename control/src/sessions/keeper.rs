@@ -1,0 +1,163 @@
+//! Listens to a Session's keeper, and keeps the record true to what it says.
+
+use std::cell::{Cell, OnceCell};
+use std::io::ErrorKind;
+use std::rc::Rc;
+use std::time::Duration;
+
+use maia_api::session::{End, Enforcement, Mode, Reason, StopOrder};
+use maia_api::{Code, Error, SessionId, Time};
+use maia_channel::JsonLines;
+use maia_supervisor_protocol::SandboxId;
+use maia_supervisor_protocol::output::Status;
+use maia_supervisor_protocol::visit::{Finished, News, Request, Visit};
+
+use super::logs::open_output;
+use super::record::Kept;
+use crate::Result;
+use crate::link::Link;
+use crate::service::Service;
+use crate::store::{Durability, Store, json};
+
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+pub(crate) struct Keeper {
+    pub(super) link: Link<Request, News, JsonLines>,
+    /// Known once the launch has been answered.
+    pub(super) sandbox: OnceCell<(SandboxId, Enforcement)>,
+    /// Known here even while it cannot be stored.
+    pub(super) finished: OnceCell<Finished>,
+    is_followed: Cell<bool>,
+}
+
+impl Keeper {
+    pub(super) fn new(visit: Visit) -> Rc<Self> {
+        let (sandbox, finished, is_followed) = Default::default();
+        Rc::new(Self { link: Link::new(visit), sandbox, finished, is_followed })
+    }
+
+    pub(super) fn of(service: &Service, id: SessionId) -> Option<Rc<Self>> {
+        service.live.keepers.borrow().get(&id).cloned()
+    }
+
+    pub(super) fn enlist(self: &Rc<Self>, service: &Service, id: SessionId) {
+        service.live.keepers.borrow_mut().insert(id, self.clone());
+    }
+
+    /// While the Session runs.
+    pub(crate) fn sandbox(&self) -> Option<SandboxId> {
+        self.sandbox.get().filter(|_| self.finished.get().is_none()).map(|(id, _)| *id)
+    }
+
+    /// A keeper that has gone is noticed by reading.
+    pub(super) fn stop(&self, order: &StopOrder) {
+        let grace_ms = order.deadline().0.saturating_sub(Time::now().0).min(order.grace.0.as_millis() as u64);
+        drop(self.link.channel.borrow().try_send(&Request::Stop { grace_ms, note: json(order) }, &[]));
+    }
+
+    /// Has the waiters woken when more than `written` bytes of output are there.
+    pub(super) fn follow(&self, written: u64) {
+        if !self.is_followed.replace(true) {
+            drop(self.link.channel.borrow().try_send(&Request::Follow(written), &[]));
+        }
+    }
+
+    /// Returns when the Session's end has been recorded.
+    pub(super) async fn watch(self: Rc<Self>, service: &'static Service, id: SessionId) {
+        let finished = loop {
+            match self.link.receive().await {
+                Ok(Some(News::Running(at))) => {
+                    // If this fails, it is made up for with the end.
+                    let _ = service.write(Durability::Written, |store| {
+                        let mut kept: Kept = store.get(id)?;
+                        kept.begin_running(store, at, self.sandbox.get().cloned())?;
+                        store.put(&kept)
+                    });
+                }
+                Ok(Some(News::Output)) => {
+                    self.is_followed.set(false);
+                    service.live.changed.notify_waiters();
+                }
+                Ok(Some(News::Ended(finished))) => break Some(*finished),
+                Ok(Some(News::Hello(_))) => {}
+                // What cannot be understood is no proof that the Session has ended.
+                Err(error) if error.kind() == ErrorKind::InvalidData => {}
+                Ok(None) | Err(_) => break None,
+            }
+        };
+        self.settle(service, id, finished).await;
+    }
+
+    pub(super) async fn settle(&self, service: &Service, id: SessionId, told: Option<Finished>) {
+        settle(service, id, Some(self), told).await;
+        service.live.keepers.borrow_mut().remove(&id);
+    }
+}
+
+/// Records the end as it was `told`, or as what the keeper left shows it. It tries until the store takes it.
+pub(super) async fn settle(
+    service: &Service,
+    id: SessionId,
+    keeper: Option<&Keeper>,
+    told: Option<Finished>,
+) {
+    while try_to_settle(service, id, keeper, &told).is_err() {
+        service.live.changed.notify_waiters();
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}
+
+pub(super) fn try_to_settle(
+    service: &Service,
+    id: SessionId,
+    keeper: Option<&Keeper>,
+    told: &Option<Finished>,
+) -> Result<()> {
+    let mut kept: Kept = service.store.get(id)?;
+    let finished = told.clone().unwrap_or_else(|| deduce_end(service, &kept));
+    keeper.inspect(|keeper| drop(keeper.finished.set(finished.clone())));
+    let is_foreground = kept.session.mode == Mode::Foreground;
+    let sandbox = keeper.and_then(|keeper| keeper.sandbox.get().cloned());
+    let save = |store: &Store| kept.save_end(store, &finished, sandbox);
+    service.write(if is_foreground { Durability::Written } else { Durability::Synced }, save)?;
+    if is_foreground {
+        // It held only the end.
+        let _ = std::fs::remove_file(super::logs::output_path(service, id));
+    }
+    Ok(())
+}
+
+/// For a Session whose keeper is gone.
+fn deduce_end(service: &Service, kept: &Kept) -> Finished {
+    let session = &kept.session;
+    let status = open_output(service, session.id)
+        .and_then(|output| output.map_or(Ok(Status::default()), |it| it.status()));
+    let never_ran = session.mode == Mode::Background && session.started_at.is_none();
+    let lost = |reason, message| {
+        End::failure(
+            reason,
+            Error::new(Code::SessionLost, message, "check what it did; `maia session resume` runs it again"),
+        )
+    };
+    let end = match status {
+        Ok(Status { run, finished: Some(finished) }) if run == session.run => return finished,
+        _ if kept.boot != service.node.boot => {
+            lost(Reason::Reboot, "the host was restarted while the Session ran")
+        }
+        Ok(Status { run, .. }) if run < session.run && never_ran && session.stop.is_some() => {
+            End::new(Reason::Stopped)
+        }
+        Ok(Status { run, .. }) if run < session.run && never_ran => {
+            let next_step = "repeat the command with the same command ID, or run `maia session start`";
+            let error =
+                Error::new(Code::NodeUnavailable, "the Node ended before the command had started", next_step);
+            End::failure(Reason::Interrupted, error)
+        }
+        _ => lost(Reason::Lost, "the Session's keeper was killed, which ended all that ran in the sandbox"),
+    };
+    ended_now(end)
+}
+
+pub(super) fn ended_now(end: End) -> Finished {
+    Finished { started_at: None, at: Time::now(), end, stop_note: None }
+}

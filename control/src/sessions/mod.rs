@@ -1,0 +1,20 @@
+//! Sessions: their records, and the keepers that they are kept true to.
+
+mod edit;
+mod foreground;
+mod keeper;
+mod launch;
+mod logs;
+mod queries;
+mod record;
+mod recovery;
+mod stopping;
+
+pub(crate) use edit::{archive, rename};
+pub(crate) use foreground::{Unrecorded, enter, exec, record_foreground};
+pub(crate) use keeper::Keeper;
+pub(crate) use launch::{create, resume, start};
+pub(crate) use logs::logs;
+pub(crate) use queries::{active, find, list, show, wait};
+pub(crate) use recovery::{find_survivors, recover};
+pub(crate) use stopping::{GRACE, end_all, mark_stopping, refuse_if_left, stop, stop_order};

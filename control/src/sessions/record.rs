@@ -1,0 +1,183 @@
+//! A Session as it is stored, and the steps of its life. Each step is taken within a transaction.
+
+use maia_api::event::Happening;
+use maia_api::session::{Enforcement, Mode, Reason, Session, State};
+use maia_api::{Error, SessionId, Time, word};
+use maia_plan::Bytes;
+use maia_policy_compiler::sha256;
+use maia_supervisor_protocol::visit::Finished;
+use maia_supervisor_protocol::{Place, SandboxId};
+use serde::{Deserialize, Serialize};
+
+use crate::change::Change;
+use crate::receipts::Draft;
+use crate::service::Service;
+use crate::store::{Record, Store};
+use crate::{Result, projects};
+
+/// Of the arguments that a record shows. Lists stay small whatever was run.
+const SHOWN_BYTES: usize = 4096;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Kept {
+    pub(crate) session: Session,
+    /// Of the last run, once its keeper has been heard from.
+    pub(super) sandbox: Option<SandboxId>,
+    /// In which the last run began.
+    pub(super) boot: String,
+}
+
+impl Record for Kept {
+    const TABLE: &str = "sessions";
+    const KIND: &str = SessionId::KIND;
+    const LIST: &str = "session list --all";
+
+    fn describe(&self) -> (String, String) {
+        let Session { id, state, created_at, workspace, .. } = &self.session;
+        (id.to_string(), format!("{}, from {created_at}, in {}", word(state), workspace.display()))
+    }
+}
+
+/// Enough to make a Session's record. Its keeper holds a copy, for a Node that finds it unrecorded.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Origin {
+    pub(super) mode: Mode,
+    pub(super) draft: Draft,
+    pub(super) folder: Bytes,
+    arguments: Vec<String>,
+    arguments_truncated: bool,
+    at: Time,
+}
+
+impl Origin {
+    pub(super) fn new(change: &Change, mode: Mode, folder: &Bytes, all: &[Bytes]) -> Result<Self> {
+        check_arguments(all)?;
+        let (mut arguments, mut room) = (Vec::new(), SHOWN_BYTES);
+        let arguments_truncated = all.iter().map(|argument| argument.to_string_lossy()).any(|text| {
+            let shown = &text[..text.floor_char_boundary(room)];
+            arguments.extend((room > 0).then(|| shown.to_owned()));
+            let is_cut = room == 0 || shown.len() < text.len();
+            room = room.saturating_sub(shown.len() + 1);
+            is_cut
+        });
+        Ok(Self {
+            mode,
+            draft: change.draft.clone(),
+            folder: folder.clone(),
+            arguments,
+            arguments_truncated,
+            at: Time::now(),
+        })
+    }
+
+    /// Registers the Project. The record is not yet saved.
+    pub(super) fn into_record(
+        self,
+        service: &Service,
+        id: SessionId,
+        place: &Place,
+        policy: Option<&str>,
+    ) -> Result<Kept> {
+        let session = Session {
+            id,
+            project_id: projects::ensure(&service.store, place)?.id,
+            title: None,
+            labels: Default::default(),
+            state: State::Starting,
+            revision: 0,
+            mode: self.mode,
+            arguments: self.arguments,
+            arguments_truncated: self.arguments_truncated,
+            folder: self.folder,
+            workspace: place.workspace.clone(),
+            profile_digest: policy.map(|policy| keep_policy(&service.store, policy)).transpose()?,
+            created_at: self.at,
+            created_by: self.draft.actor,
+            run: 1,
+            started_at: None,
+            enforcement: None,
+            stop: None,
+            ended_at: None,
+            end: None,
+            archived_at: None,
+        };
+        Ok(Kept { session, sandbox: None, boot: service.node.boot.clone() })
+    }
+}
+
+pub(super) fn check_arguments(arguments: &[Bytes]) -> Result<()> {
+    if arguments.is_empty() {
+        Err(Error::invalid("there is no command", "give a program and its arguments"))
+    } else if arguments.iter().any(|argument| argument.as_encoded_bytes().contains(&0)) {
+        Err(Error::invalid("an argument holds a NUL character", "remove it"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Returns its digest.
+pub(super) fn keep_policy(store: &Store, policy: &str) -> Result<String> {
+    let digest = sha256(policy);
+    store.run("INSERT OR IGNORE INTO policies VALUES (?, ?)", [&digest, policy]).map(|()| digest)
+}
+
+impl Kept {
+    /// Counts a change, and tells of it.
+    pub(super) fn note(&mut self, store: &Store, code: Happening) -> Result<()> {
+        let session = &mut self.session;
+        session.revision += 1;
+        let is_end = matches!(code, Happening::SessionStopped | Happening::SessionFailed);
+        let reason = session.end.as_ref().filter(|_| is_end).map(|end| end.reason);
+        store.tell_why(code, Some(session.id.to_string()), Some(session.project_id), reason)
+    }
+
+    pub(super) fn save(&mut self, store: &Store, code: Happening) -> Result<()> {
+        self.note(store, code).and_then(|()| store.put(self))
+    }
+
+    /// The record is not yet saved.
+    pub(super) fn begin_running(
+        &mut self,
+        store: &Store,
+        at: Time,
+        sandbox: Option<(SandboxId, Enforcement)>,
+    ) -> Result<()> {
+        if self.session.started_at.is_some() {
+            return Ok(());
+        }
+        (self.sandbox, self.session.enforcement) = sandbox.unzip();
+        self.session.started_at = Some(at);
+        if self.session.state == State::Starting {
+            self.session.state = State::Running;
+        }
+        self.note(store, Happening::SessionRunning)
+    }
+
+    /// Returns what to tell.
+    pub(super) fn end(&mut self, finished: &Finished) -> Happening {
+        let (session, state) = (&mut self.session, finished.end.reason.state());
+        (session.state, session.ended_at, session.end) =
+            (state, Some(finished.at), Some(finished.end.clone()));
+        // The order is on record already, unless the store could not be written then.
+        session.stop =
+            session.stop.take().or_else(|| serde_json::from_str(finished.stop_note.as_ref()?).ok());
+        if state == State::Failed { Happening::SessionFailed } else { Happening::SessionStopped }
+    }
+
+    pub(super) fn save_end(
+        &mut self,
+        store: &Store,
+        finished: &Finished,
+        sandbox: Option<(SandboxId, Enforcement)>,
+    ) -> Result<()> {
+        if let Some(at) = finished.started_at.filter(|_| finished.end.reason != Reason::LaunchFailed) {
+            self.begin_running(store, at, sandbox)?;
+        }
+        let code = self.end(finished);
+        self.save(store, code)
+    }
+
+    pub(super) fn has_ended_for(&self, reason: Reason) -> bool {
+        self.session.end.as_ref().is_some_and(|end| end.reason == reason)
+    }
+}

@@ -1,0 +1,119 @@
+//! From control to the supervisor, and back.
+
+use derive_more::{From, TryInto};
+use maia_api::exec::Streams;
+use maia_api::node::Finding;
+
+use maia_api::{Caller, Error, Home, SessionId, policy};
+use maia_channel::Channel;
+use maia_plan::Bytes;
+use maia_policy_compiler::{Admission, Flags, Settings};
+use serde::{Deserialize, Serialize};
+
+use crate::visit::Hello;
+
+// Names a sandbox's control groups and its keeper's socket. It is made before any Session is meant for it.
+maia_api::id!(SandboxId, "sandbox");
+
+/// What control is started with.
+pub struct Startup {
+    pub home: Home,
+    pub settings: Settings,
+    /// The supervisor's.
+    pub pid: i32,
+    pub control_groups: Vec<String>,
+    pub owner_name: Option<String>,
+    /// Control's first message says whether the store opened. The supervisor makes no keeper before it.
+    pub channel: Channel<Result<Vec<Admission>, Error>, ()>,
+}
+
+pub type ControlChannel = Channel<Request, Result<Answer, Error>>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Check,
+    ListProfiles(Caller),
+    ShowPolicy(Caller, policy::Show),
+    CheckPolicy(Caller, policy::Check),
+    InitPolicy(Caller, policy::Init),
+    Explain(Caller, policy::Explain),
+    Examine(Caller, policy::Admit),
+    /// All that are in force.
+    Admit(Vec<Admission>),
+    Locate(Caller),
+    /// What a launch would get, without launching.
+    Resolve(Caller, Flags),
+    /// Comes with the keeper's end of its first visit, then those that [`Holder`] names.
+    Launch(Box<Launch>),
+    /// A sandbox that an earlier Node made has ended.
+    Tidy(SandboxId),
+    /// The Node is to end, and these sandboxes to stay. A descriptor that comes with it is closed once all the
+    /// rest has gone.
+    Finish(Vec<SandboxId>),
+}
+
+#[derive(Debug, Serialize, Deserialize, From, TryInto)]
+pub enum Answer {
+    Done(Done),
+    Findings(Vec<Finding>),
+    Profiles(Vec<policy::ListedProfile>),
+    Policy(policy::Report),
+    Written(policy::Written),
+    Explanation(policy::Explanation),
+    Examined(Examined),
+    Place(Place),
+    Resolved(Resolved),
+    Launched(Box<Launched>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Done;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub workspace: Bytes,
+    /// The main work tree, if the workspace is a linked one. Otherwise the workspace.
+    pub project: Bytes,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Examined {
+    pub place: Place,
+    pub admission: Admission,
+    pub adds: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    pub place: Place,
+    /// As JSON.
+    pub policy: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub session: SessionId,
+    /// Given back in the keeper's hello.
+    pub note: String,
+    pub caller: Caller,
+    pub flags: Flags,
+    pub arguments: Vec<Bytes>,
+    pub holder: Holder,
+}
+
+/// What holds the other end of the command's input and output.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Holder {
+    /// Comes with the caller's connection, then the streams' descriptors.
+    Caller(Streams),
+    /// Comes with the output file. The launch is refused unless it gets what has been `recorded`.
+    Keeper { run: u32, recorded: Resolved },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launched {
+    pub sandbox: SandboxId,
+    pub hello: Hello,
+    /// As JSON.
+    pub policy: String,
+}

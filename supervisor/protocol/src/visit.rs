@@ -1,0 +1,55 @@
+//! A connection to a keeper: lines of JSON.
+
+use maia_api::session::{End, Enforcement};
+use maia_api::{SessionId, Time};
+use maia_channel::{Channel, JsonLines};
+use maia_plan::Command;
+use serde::{Deserialize, Serialize};
+
+use crate::Place;
+
+pub const VERSION: u32 = 1;
+
+/// The Node's end.
+pub type Visit = Channel<Request, News, JsonLines>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Of several, the earliest deadline counts. The first `note` is given back with the end.
+    Stop { grace_ms: u64, note: String },
+    /// Asks for one [`News::Output`], when more than this much has been written.
+    Follow(u64),
+    /// Comes with an output file, for a Session that had none, to write its end in.
+    Record,
+    /// Another command in the sandbox. Comes with its caller's connection, then its streams.
+    Enter(Command),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum News {
+    /// First, on every connection to the keeper's socket.
+    Hello(Box<Hello>),
+    /// The command's program has been loaded.
+    Running(Time),
+    Output,
+    Ended(Box<Finished>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    pub session: SessionId,
+    pub run: u32,
+    pub place: Place,
+    pub enforcement: Enforcement,
+    /// What the Node gave at the launch.
+    pub note: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Finished {
+    pub started_at: Option<Time>,
+    pub at: Time,
+    pub end: End,
+    pub stop_note: Option<String>,
+}

@@ -1,0 +1,61 @@
+//! Shares out a launch's descriptors between the command and its keeper.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use maia_api::Error;
+use maia_api::exec::Input;
+use maia_channel::shareable_pipe;
+use maia_plan::Stream;
+use maia_sandbox::{InputView, Manner};
+use maia_supervisor_protocol::Holder;
+
+use crate::pool::are_open;
+
+pub(crate) struct Wiring {
+    pub(crate) manner: Manner,
+    pub(crate) streams: [Stream; 3],
+    pub(crate) for_command: Vec<OwnedFd>,
+    pub(crate) for_keeper: Vec<OwnedFd>,
+}
+
+impl Wiring {
+    /// `passed` came with the launch.
+    pub(crate) fn new(
+        holder: &Holder,
+        passed: Vec<OwnedFd>,
+        view: impl FnOnce(BorrowedFd) -> Option<InputView>,
+    ) -> Result<Self, Error> {
+        let Holder::Caller(asked) = holder else {
+            return Self::to_keeper(passed).map_err(Error::during("make the Session's pipe"));
+        };
+        let (mut for_keeper, mut streams) = (passed, asked.to_plan());
+        let mut for_command = for_keeper.split_off(2);
+        let file = (asked.input == Input::PipeOrFile).then(|| for_command.remove(1));
+        if let Some(view) = file.and_then(|file| view(file.as_fd())) {
+            let copy = || view.as_fd().try_clone_to_owned().map_err(Error::during("pass on the input"));
+            (streams[0], for_command[0]) = (Stream::File, copy()?);
+            for_keeper.push(copy()?);
+        }
+        // A request may have waited a long time. One that was given up must not act after its retry has.
+        if !are_open([for_keeper[1].as_fd()]) {
+            let next_step = "keep the connection open, and silent, until it has";
+            return Err(Error::invalid("the caller left before the command started", next_step));
+        }
+        Ok(Self { manner: Manner::Foreground, streams, for_command, for_keeper })
+    }
+
+    /// One pipe keeps output and errors in the order in which they were written.
+    fn to_keeper(mut for_keeper: Vec<OwnedFd>) -> io::Result<Self> {
+        let ((reader, writer), (outside, inside)) = (shareable_pipe(0o666)?, UnixStream::pair()?);
+        for_keeper.extend([reader, outside.into()]);
+        let for_command = vec![writer.try_clone()?, writer, inside.into()];
+        Ok(Self {
+            manner: Manner::Background,
+            streams: [Stream::Null, Stream::Pipe, Stream::Pipe],
+            for_command,
+            for_keeper,
+        })
+    }
+}
