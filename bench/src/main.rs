@@ -1,10 +1,11 @@
-//! Times Maia beside bubblewrap and beside no sandbox, in one run, and prints Markdown.
+//! Times Maia beside bubblewrap, tmux and no sandbox, in one run, and prints Markdown.
 //!
 //! `bench/run [SECTION...]` builds and runs it.
 
 mod idle;
 mod launch;
 mod rig;
+mod sessions;
 mod timing;
 mod work;
 
@@ -15,12 +16,15 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 6] = [
+const SECTIONS: [Section; 9] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
     ("scale", launch::scale),
     ("work", work::inside_and_outside),
+    ("sessions", sessions::small_and_large),
+    ("holds", sessions::holds),
+    ("output", sessions::output_speed),
     ("idle", idle::idle_node),
 ];
 

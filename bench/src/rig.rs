@@ -34,6 +34,10 @@ impl Rig {
         Ok(rig)
     }
 
+    pub(crate) fn home(&self) -> PathBuf {
+        self.folder.path().join("maia")
+    }
+
     /// A git work tree, as most workspaces are.
     pub(crate) fn workspace(&self, name: &str) -> Result<PathBuf> {
         let path = self.folder.path().join(name);
@@ -57,7 +61,7 @@ impl Rig {
     /// The user's real home and PATH, so their toolchains are mounted as in real use.
     pub(crate) fn command(&self, program: impl AsRef<Path>, workspace: &Path) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env("MAIA_HOME", self.folder.path().join("maia")).current_dir(workspace);
+        command.env("MAIA_HOME", self.home()).current_dir(workspace);
         // Cargo adds it for this program, and it slows every dynamic one that inherits it.
         command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null()).stdout(Stdio::null());
         command

@@ -54,7 +54,8 @@ pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
     };
     // Before the supervisor goes on, and makes keepers of its own.
     let survivors = sessions::find_survivors(&home)?;
-    channel.send(&Ok(admissions), &[])?;
+    // A supervisor that has gone is noticed below.
+    drop(channel.send(&Ok(admissions), &[]));
 
     let started = tokio::time::Instant::now();
     let node = Node { home, settings, pid, control_groups, owner_name, boot, started };

@@ -1,6 +1,7 @@
 //! Control's line to the supervisor, which takes one request at a time.
 
 use std::cell::Cell;
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, OwnedFd};
 
 use maia_api::Error;
@@ -65,7 +66,7 @@ impl Turn<'_> {
         // Closed before the wait: a copy of a pipe kept here would hide its end from the caller.
         drop(descriptors);
         match sent {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(error) if !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
                 return Err(Error::during("reach the supervisor")(error));
             }
             _ => {}

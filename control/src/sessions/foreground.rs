@@ -197,7 +197,10 @@ pub(crate) async fn enter(change: &Change<'_>, Enter { session, arguments, strea
             ));
         }
         None => {
-            return Err(refuse(&format!("is {}", word(session.state)), "`maia session resume` runs it again"));
+            return Err(refuse(
+                &format!("is {}", word(session.state)),
+                "`maia session resume` runs it again",
+            ));
         }
         Some(sandbox) => sandbox,
     };

@@ -1,5 +1,6 @@
 //! The compiler, against a host that is only data.
 
+mod admissions;
 mod bounds;
 mod host;
 mod plans;

@@ -68,7 +68,7 @@ pub(super) fn start(
     give_up(start.user)?;
     std::env::set_current_dir(&folder.0).doing(format_args!("enter {}", folder.display()))?;
     if start.manner == Manner::Background {
-        usher::leave_behind(channel.take_descriptor().doing("receive the usher's channel")?, &start);
+        channel.take_descriptor().and_then(|it| usher::leave_behind(it, &start)).doing("start the usher")?;
     }
     inherit(&command.inherited).doing("set the caller's limits and signals")?;
 

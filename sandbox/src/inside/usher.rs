@@ -4,6 +4,7 @@
 //! forked from the command's process, once that is fully confined, and stays. It has no privilege that the
 //! command lacks.
 
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use maia_channel::Channel;
@@ -24,20 +25,27 @@ pub type UsherChannel = Channel<usize, ()>;
 pub type EntryChannel = Channel<Command, ()>;
 
 /// Where there is no room for another process, the sandbox runs without an usher.
-pub(super) fn leave_behind(channel: OwnedFd, first: &Start) {
-    let fork = Fork::new(c"maia-usher", [channel.as_raw_fd()]).beside_self();
-    // Before the fork, so that the command never finds it open to tracing or to a signal for its group.
-    if privileges::forbid_tracing().is_ok() && SigSet::all().thread_block().is_ok() {
-        // SAFETY: the command's process has one thread, and the usher uses only its channel.
-        drop(unsafe { fork.run(|| serve(Channel::new(channel), first)) });
-    }
+pub(super) fn leave_behind(channel: OwnedFd, first: &Start) -> io::Result<()> {
+    // Before the fork, so that the command never finds it open to tracing or to a signal.
+    privileges::forbid_tracing()?;
+    SigSet::all().thread_block()?;
+    let (mut settled, settling) = io::pipe()?;
+    let fork = Fork::new(c"maia-usher", [channel.as_raw_fd(), settling.as_raw_fd()]).beside_self();
+    let body = move || {
+        let _ = rustix::process::setsid();
+        drop(settling);
+        serve(Channel::new(channel), first);
+    };
+    // SAFETY: the command's process has one thread, and the usher owns only the descriptors that are kept.
+    drop(unsafe { fork.run(body) });
+    // A command that stopped it sooner would leave it holding this process's other descriptors.
+    settled.read_to_end(&mut Vec::new()).map(drop)
 }
 
 fn serve(mut channel: Channel<(), usize>, first: &Start) {
-    let _ = rustix::process::setsid();
     while let Ok(Some(count)) = channel.receive() {
         let mut streams: Vec<_> = (0..count).map_while(|_| channel.take_descriptor().ok()).collect();
-        let Ok(entry) = streams.first().map_or(Err(()), |it| it.try_clone().map_err(drop)) else { continue };
+        let Some(Ok(entry)) = streams.first().map(OwnedFd::try_clone) else { continue };
         let fork = Fork::new(c"maia-attendant", streams.iter().map(AsRawFd::as_raw_fd)).beside_self();
         let body = move || attend(Channel::new(streams.remove(0)), streams, first);
         // SAFETY: the usher has one thread, and the attendant owns only the descriptors that are kept.
