@@ -150,8 +150,9 @@ pub(crate) fn output_speed(rig: &Rig) -> Result {
     let script = r#""$0" session wait "$("$0" session create -- sh -c 'yes "a line of a build log, of about the usual length" | head -c 1G')""#;
     let mut record = rig.command("sh", workspace);
     record.args(["-c", script]).arg(&rig.program);
-    let [recorded, read] =
-        take_turns([record, rig.maia(workspace, &["session", "logs", "last"])], (5, 1), APART)?;
+    let mut read = rig.maia(workspace, &["session", "logs", "last"]);
+    read.stderr(Stdio::null());
+    let [recorded, read] = take_turns([record, read], (5, 1), APART)?;
     println!("| Output | Median, ms |\n|---|---|");
     println!("| A Session writes 1 GiB | {:.0} |", recorded.median());
     println!("| `session logs` prints the 16 MiB that are kept | {:.0} |\n", read.median());

@@ -1,6 +1,7 @@
 //! The one path by which a Session is launched.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use maia_api::session::Enforcement;
 use maia_api::{Caller, Code, Error, Home};
@@ -19,6 +20,9 @@ use crate::sandboxes::{Sandbox, Sandboxes};
 use crate::spawner::{Grouping, Spawner};
 use crate::storage::{WorkspaceStore, digest};
 use crate::streams::Wiring;
+
+/// For a background Session's caller to get its answer. Its command is not worth waiting for, as a short one is.
+const BACKGROUND_START: Duration = Duration::from_millis(5);
 
 /// A Node starts even on a host that cannot launch, so that it can say why.
 pub(crate) struct Launches {
@@ -76,8 +80,14 @@ impl Launches {
         launch: Launch,
         passed: Vec<OwnedFd>,
     ) -> Result<Launched, Error> {
+        let is_background = matches!(launch.holder, Holder::Keeper { .. });
         let launched = self.start_command(policies, launch, passed);
-        self.sandboxes.iter_mut().for_each(Sandboxes::restock);
+        if let Ok(sandboxes) = &mut self.sandboxes {
+            sandboxes.restock();
+            if is_background {
+                sandboxes.pool.hurry(BACKGROUND_START);
+            }
+        }
         launched
     }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use maia_api::Error;
 use maia_channel::{Channel, Ready};
@@ -39,8 +39,8 @@ impl Pool {
         Self { spawner, usual, ordered: VecDeque::new(), ready: Vec::new() }
     }
 
-    pub(crate) fn hurry(&self) {
-        drop(self.spawner.send(&Request::Hurry, &[]));
+    pub(crate) fn hurry(&self, within: Duration) {
+        drop(self.spawner.send(&Request::Hurry(within), &[]));
     }
 
     pub(crate) fn restock(&mut self, count: usize) {
@@ -91,7 +91,7 @@ impl Pool {
         if self.ordered.iter().all(|(_, ordered)| *ordered != grouping) {
             self.order(grouping);
         }
-        self.hurry();
+        self.hurry(Duration::ZERO);
         loop {
             let is_wanted = self.ordered.front().is_some_and(|(_, ordered)| *ordered == grouping);
             let answer = self.spawner.expect().map_err(lost)?;

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
+use std::time::Duration;
 
 use maia_api::Error;
 use maia_keeper::{KeeperChannel, to_error};
@@ -43,7 +44,7 @@ impl Sandboxes {
         let mut sandboxes =
             Self { launcher, pool, mount_table, last_plan: None, expected: None, ahead: None };
         sandboxes.restock();
-        sandboxes.pool.hurry();
+        sandboxes.pool.hurry(Duration::ZERO);
         Ok(sandboxes)
     }
 

@@ -35,8 +35,8 @@ pub(crate) enum Grouping {
 pub(crate) enum Request {
     /// Answered, in order, with the sandbox's setup channel and its keeper's channel.
     Prepare(SandboxId, Grouping),
-    /// Someone is waiting for an answer.
-    Hurry,
+    /// What has been asked for is wanted within this time.
+    Hurry(Duration),
     /// The Node is ending. A descriptor that comes with it is closed once all but these Sessions are gone.
     Finish(Vec<SandboxId>),
 }
@@ -81,7 +81,9 @@ impl Spawner<'_> {
                     wanted.push_back((id, grouping));
                     due.get_or_insert(Instant::now() + RESTOCK_DELAY);
                 }
-                Ready::Message(Request::Hurry) => due = Some(Instant::now()),
+                Ready::Message(Request::Hurry(time)) => {
+                    due = due.into_iter().chain([Instant::now() + time]).min()
+                }
                 Ready::Message(Request::Finish(sessions)) => {
                     wanted.clear();
                     (running, stopper) = (sessions, channel.take_descriptor().ok());

@@ -27,8 +27,8 @@ use crate::service::Service;
 use crate::store::{Durability, Store, json};
 use crate::{Result, holds};
 
-/// Most commands are over by then, and take one write that competes with no launch.
-const DELAY: Duration = Duration::from_millis(10);
+/// Short commands are over by then, and several share one write.
+const DELAY: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const GREETING: Duration = Duration::from_secs(10);
 /// They describe the terminal that a further command is given, so they are its caller's.
