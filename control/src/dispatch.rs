@@ -71,10 +71,7 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
         Method::NodeStop => {
             let service = asked.call.service;
             match asked.change(node::stop).await? {
-                Answer::Result(result) if service.supervisor.has_finished() => {
-                    service.store.checkpoint();
-                    Ok(Answer::Last(result))
-                }
+                Answer::Result(result) if service.supervisor.has_finished() => Ok(Answer::Last(result)),
                 replayed => Ok(replayed),
             }
         }

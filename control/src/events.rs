@@ -19,5 +19,6 @@ pub(crate) async fn read(call: &Call<'_>, input: Read) -> Result<event::Page> {
         followers.update(|count| count - 1);
         waited?;
     }
+    store.flush()?;
     store.events_after(since, limit)
 }

@@ -29,8 +29,12 @@ fn in_force(store: &Store) -> Result<Vec<Grant>> {
 }
 
 pub(crate) fn admissions(store: &Store) -> Result<Vec<Admission>> {
-    let admission =
-        |it: Grant| Admission { workspace: it.workspace.0.into(), file: it.file.0.into(), digest: it.digest };
+    let admission = |it: Grant| Admission {
+        workspace: it.workspace.0.into(),
+        file: it.file.0.into(),
+        digest: it.digest,
+        adds: it.adds,
+    };
     Ok(in_force(store)?.into_iter().map(admission).collect())
 }
 
@@ -45,24 +49,24 @@ pub(crate) async fn admit(change: &Change<'_>, input: Admit) -> Result<OneGrant>
     if let Some(id) = change.earlier() {
         return publish(turn, store, store.get(id)?).await;
     }
-    let Examined { place, admission, adds } =
+    let Examined { place, admission } =
         turn.ask(Request::Examine(change.caller()?, input), Vec::new()).await?;
-    let Admission { workspace, file, digest } = admission;
+    let Admission { workspace, file, digest, adds } = admission;
     let earlier = in_force(store)?.into_iter().find(|it| it.workspace.0 == workspace && it.file.0 == file);
 
+    let is_same = |grant: &Grant| grant.digest == digest && grant.adds == adds;
     let mut lines = vec![
         format!("Admit {}, with the digest {digest}", file.display()),
         format!("A Session in {} that uses it may:", workspace.display()),
     ];
     lines.extend(adds.iter().map(|addition| format!("  {addition}")));
     lines.extend(adds.is_empty().then(|| "  do nothing that it could not do before".into()));
-    lines
-        .extend(earlier.iter().filter(|it| it.digest != digest).map(|it| format!("This replaces {}", it.id)));
+    lines.extend(earlier.iter().filter(|it| !is_same(it)).map(|it| format!("This replaces {}", it.id)));
     change.confirm(Effects { lines, sessions: Vec::new() })?;
 
     let grant = change.commit(|store| {
         let grant = match earlier {
-            Some(same) if same.digest == digest => same,
+            Some(same) if is_same(&same) => same,
             earlier => {
                 earlier.into_iter().try_for_each(|earlier| retire(change, store, earlier).map(drop))?;
                 let grant = Grant {
@@ -70,8 +74,8 @@ pub(crate) async fn admit(change: &Change<'_>, input: Admit) -> Result<OneGrant>
                     project_id: projects::ensure(store, &place)?.id,
                     workspace: workspace.into(),
                     file: file.into(),
-                    digest,
-                    adds,
+                    digest: digest.clone(),
+                    adds: adds.clone(),
                     revision: 1,
                     admitted_at: Time::now(),
                     admitted_by: change.actor.clone(),
@@ -94,8 +98,7 @@ pub(crate) async fn revoke(change: &Change<'_>, input: Revoke) -> Result<OneGran
     if let Some(id) = change.earlier() {
         return publish(turn, store, store.get(id)?).await;
     }
-    let recent =
-        || Ok(Filter::default().and_some("project = ?", projects::scope(change, None, false)?).current(true));
+    let recent = || Ok(projects::scope(change, None, false)?.narrow(Filter::default()).current(true));
     let grant: Grant = match (store.find(&input.grant, recent), change.real_path(&input.grant)) {
         (Err(error), Some(file)) if error.code == Code::NotFound => {
             store.find(&file.to_string_lossy(), recent)?
@@ -129,7 +132,8 @@ fn retire(change: &Change, store: &Store, grant: Grant) -> Result<Grant> {
 }
 
 pub(crate) async fn list(call: &Call<'_>, input: ListGrants) -> Result<List<Grant>> {
-    let project = projects::scope(call, input.project.as_deref(), input.all)?;
-    let filter = Filter::default().and_some("project = ?", project).current(!input.all);
+    let filter = projects::scope(call, input.project.as_deref(), input.all)?
+        .narrow(Filter::default())
+        .current(!input.all);
     call.service.store.page(filter, Page::new(input.limit, input.after.as_deref())?)
 }

@@ -1,5 +1,8 @@
 //! Holds, which refuse new work until they are released.
 
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use maia_api::event::Happening;
@@ -38,9 +41,16 @@ pub(crate) fn in_force(store: &Store) -> Result<Vec<Hold>> {
 
 /// `folders` are where some work is: its own, and its Project's.
 pub(crate) fn covers(hold: &Hold, folders: &[&Bytes]) -> bool {
-    hold.root
-        .as_ref()
-        .is_none_or(|root| folders.iter().any(|folder| folder.as_path().starts_with(root.as_path())))
+    let Some(root) = hold.root.as_ref().map(Bytes::as_path) else { return true };
+    // Git keeps the path of each linked worktree's `.git`, where no Session can write.
+    let linked = fs::read_dir(root.join(".git/worktrees")).into_iter().flatten().filter_map(|entry| {
+        let (folder, file) =
+            entry.ok().map(|it| (it.path(), it.path().join("gitdir"))).filter(|(_, file)| file.is_file())?;
+        let pointer = folder.join(OsStr::from_bytes(fs::read(file).ok()?.trim_ascii_end()));
+        fs::canonicalize(pointer.parent()?).ok()
+    });
+    let mut roots = std::iter::once(root.to_owned()).chain(linked);
+    roots.any(|root| folders.iter().any(|folder| folder.as_path().starts_with(&root)))
 }
 
 pub(crate) fn check(service: &Service, folders: &[&Bytes]) -> Result<()> {

@@ -79,6 +79,10 @@ pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
         sessions::record_foreground(service);
         served
     });
+    // After a crash the next Node is wanted at once, and the log keeps its room.
+    if !service.node.home.run().join(maia_api::Home::SOCKET).exists() {
+        service.store.empty_log();
+    }
     // Dropping the runtime would wait for a verification that is under way.
     std::mem::forget((tasks, runtime));
     served

@@ -30,10 +30,13 @@ pub(crate) async fn check(call: &Call<'_>, _: Check) -> Result<Findings> {
 pub(crate) async fn stop(change: &Change<'_>, input: Stop) -> Result<Stopped> {
     let service = change.service;
     let order = sessions::stop_order(change, sessions::GRACE);
-    let ending = if input.sessions { sessions::active(&service.store)? } else { Vec::new() };
+    let mut ending = if input.sessions { sessions::active(&service.store)? } else { Vec::new() };
     change.aim_at("node");
     if change.earlier().is_none() {
         let _ = change.commit(|store| sessions::mark_stopping(store, &ending, &order));
+    } else {
+        // Those that began since are not this command's to stop.
+        ending.retain(|session| session.stop.is_some());
     }
     let left = sessions::end_all(service, &ending, &order).await;
 

@@ -1,9 +1,11 @@
 //! Questions about policy, which the supervisor answers.
 
+use std::path::Path;
+
 use maia_api::policy::{
     Check, Checked, Explain, Explanation, Init, List, ListedProfile, Report, Show, Written,
 };
-use maia_supervisor_protocol::Request;
+use maia_supervisor_protocol::{Done, Request};
 
 use crate::Result;
 use crate::change::Change;
@@ -32,12 +34,17 @@ pub(crate) async fn explain(call: &Call<'_>, input: Explain) -> Result<Explanati
 }
 
 pub(crate) async fn init(change: &Change<'_>, input: Init) -> Result<Written> {
-    if let Some(path) = change.earlier() {
-        return Ok(Written { path: path.into() });
-    }
-    change.service.store.check_room()?;
-    let written: Written =
-        change.service.supervisor.ask(Request::InitPolicy(change.caller()?, input)).await?;
-    change.aim_at(&written.path);
-    change.commit(|_| Ok(written))
+    let (supervisor, caller) = (&change.service.supervisor, change.caller()?);
+    let written = match change.earlier() {
+        Some(path) if Path::new(path).exists() => return Ok(Written { path: path.into() }),
+        Some(path) => Written { path: path.into() },
+        None => {
+            change.service.store.check_room()?;
+            let written: Written =
+                supervisor.ask(Request::PlaceProfile(caller.clone(), input.clone())).await?;
+            change.aim_at(&written.path);
+            change.commit(|_| Ok(written))?
+        }
+    };
+    supervisor.ask(Request::InitPolicy(caller, input)).await.map(|Done| written)
 }

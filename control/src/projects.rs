@@ -59,20 +59,50 @@ fn note_folders(store: &Store, place: &Place, id: ProjectId) -> Result<()> {
         .try_for_each(|it| store.run(sql, params![it.as_bytes(), id.to_string()]))
 }
 
-/// The Project of the nearest folder around `folder` that has one.
-fn around(store: &Store, folder: &Path) -> Result<Option<Project>> {
+/// Whose records a list, `last` or a title is about.
+pub(crate) enum Scope {
+    Project(Project),
+    /// A repository in which nothing has run yet.
+    Unregistered,
+    Everywhere,
+}
+
+impl Scope {
+    pub(crate) fn narrow(&self, filter: Filter) -> Filter {
+        filter.and_some("project = ?", self.id())
+    }
+
+    /// What the records that it holds have as their Project.
+    pub(crate) fn id(&self) -> Option<String> {
+        match self {
+            Self::Project(project) => Some(project.id.to_string()),
+            Self::Unregistered => Some(String::new()),
+            Self::Everywhere => None,
+        }
+    }
+}
+
+/// The Project of the nearest folder around `folder` that has one, within its repository.
+fn around(store: &Store, folder: &Path) -> Result<Scope> {
     for above in folder.ancestors() {
         let row = store
             .row::<(String,)>("SELECT project FROM folders WHERE path = ?", [above.as_os_str().as_bytes()])?;
         if let Some((id,)) = row {
-            return store.get(id).map(Some);
+            return store.get(id).map(Scope::Project);
+        }
+        if above.join(".git").symlink_metadata().is_ok() {
+            return Ok(Scope::Unregistered);
         }
     }
-    Ok(None)
+    Ok(Scope::Everywhere)
 }
 
-pub(crate) fn here(call: &Call) -> Result<Option<Project>> {
-    call.caller.as_ref().map_or(Ok(None), |caller| around(&call.service.store, caller.folder.as_path()))
+fn registered_around(store: &Store, folder: &Path) -> Result<Project> {
+    let Scope::Project(project) = around(store, folder)? else {
+        let message = format!("{} is in no Project yet", folder.display());
+        return Err(Error::new(Code::NotFound, message, "run `maia project register` there"));
+    };
+    Ok(project)
 }
 
 /// By reference, or by the path of a folder in it.
@@ -81,25 +111,19 @@ pub(crate) fn find(call: &Call, reference: &str) -> Result<Project> {
     match store.find(reference, || Ok(Filter::default())) {
         Err(error) if error.code == Code::NotFound => {
             let Some(folder) = call.real_path(reference) else { return Err(error) };
-            around(store, &folder)?.ok_or_else(|| unregistered(&folder))
+            registered_around(store, &folder)
         }
         found => found,
     }
 }
 
 /// What a list is kept to: the Project that is named, or else the current folder's, unless `all` are wanted.
-pub(crate) fn scope(call: &Call, reference: Option<&str>, all: bool) -> Result<Option<ProjectId>> {
-    let project = match reference {
-        Some(reference) => Some(find(call, reference)?),
-        None if all => None,
-        None => here(call)?,
-    };
-    Ok(project.map(|project| project.id))
-}
-
-fn unregistered(folder: &Path) -> Error {
-    let message = format!("{} is in no Project yet", folder.display());
-    Error::new(Code::NotFound, message, "run `maia project register` there")
+pub(crate) fn scope(call: &Call, reference: Option<&str>, all: bool) -> Result<Scope> {
+    match (reference, call.caller.as_ref().filter(|_| !all)) {
+        (Some(reference), _) => find(call, reference).map(Scope::Project),
+        (None, Some(caller)) => around(&call.service.store, caller.folder.as_path()),
+        (None, None) => Ok(Scope::Everywhere),
+    }
 }
 
 pub(crate) async fn register(change: &Change<'_>, input: Register) -> Result<One> {
@@ -130,7 +154,7 @@ pub(crate) async fn show(call: &Call<'_>, input: Show) -> Result<Shown> {
     let store = &call.service.store;
     let project = match input.project {
         Some(reference) => find(call, &reference)?,
-        None => here(call)?.ok_or(unregistered(call.caller()?.folder.as_path()))?,
+        None => registered_around(store, call.caller()?.folder.as_path())?,
     };
     let mut holds = holds::in_force(store)?;
     holds.retain(|hold| holds::covers(hold, &[&project.root]));

@@ -80,7 +80,7 @@ pub(crate) async fn show(call: &Call<'_>, Show { receipt: reference }: Show) -> 
     // Beside the receipt of its change, a command may have those of refusals.
     let of_change =
         Filter::default().and("id = (SELECT receipt FROM commands WHERE commands.id = ?)", [&reference]);
-    for filter in by_number.into_iter().chain([of_change, Filter::default().and("name = ?", [&reference])]) {
+    for filter in [of_change, Filter::default().and("name = ?", [&reference])].into_iter().chain(by_number) {
         if let Some(receipt) = store.newest(filter)?.filter(|_| reference != "last") {
             return Ok(One { receipt });
         }
@@ -93,6 +93,7 @@ pub(crate) async fn verify(call: &Call<'_>, input: Verify) -> Result<Verified> {
     if kept.as_ref().is_some_and(|head| head.len() != 64 || hex::decode(head).is_err()) {
         return Err(Error::invalid("a head is 64 hex digits", "pass one that `maia receipt verify` printed"));
     }
+    call.service.store.flush()?;
     let snapshot = call.service.store.snapshot()?;
     let walked = tokio::task::spawn_blocking(move || walk(&snapshot, kept)).await;
     walked.map_err(Error::during("verify the receipts"))?

@@ -22,6 +22,8 @@ pub struct Admission {
     pub file: PathBuf,
     /// Covers the profiles that it extends too.
     pub digest: String,
+    /// What the person was shown. A path that has come to lead elsewhere is not among it.
+    pub adds: Vec<String>,
 }
 
 /// The work tree that `file` is a profile of, going by its path.
@@ -30,8 +32,8 @@ pub fn work_tree_of_profile(file: &Path) -> Option<&Path> {
     folder.parent()?.parent()
 }
 
-/// What admitting the profile called `name` would bind, and a line for each thing that it would add.
-pub fn examine(host: &dyn Host, facts: &Facts, name: &Path) -> Result<(Admission, Vec<String>), Diagnostics> {
+/// What admitting the profile called `name` would bind.
+pub fn examine(host: &dyn Host, facts: &Facts, name: &Path) -> Result<Admission, Diagnostics> {
     let (context, mut diagnostics) = (Context { host, facts }, Diagnostics::default());
     let origin = Origin::BuiltIn("the profile to admit");
     let mut chain =
@@ -44,8 +46,7 @@ pub fn examine(host: &dyn Host, facts: &Facts, name: &Path) -> Result<(Admission
         }
         return Err(diagnostics);
     };
-    let paths = locate(context, narrowing.requests(context), narrowing.root, &mut diagnostics);
-    let paths = paths.iter().map(|it| format!("{} {}", it.rule.access.name(), it.path.display()));
+    locate(context, &narrowing.profile.paths, narrowing.root, &mut diagnostics);
     let variables = environment::additions(&narrowing.profile.variables, &[]);
     let variables = variables.iter().map(|rule| match &rule.value {
         Some(value) => format!("set the variable {} to {value:?}", rule.name.display()),
@@ -54,6 +55,7 @@ pub fn examine(host: &dyn Host, facts: &Facts, name: &Path) -> Result<(Admission
     let raised = limits::above_defaults(&narrowing.profile.limits, facts.memory_bytes);
     let raised = raised
         .map(|(limit, value)| format!("raise the limit on {} to {}", limit.name(), limit.format(value)));
-    let additions = paths.chain(variables).chain(raised).collect();
-    if diagnostics.is_empty() { Ok((narrowing.admission, additions)) } else { Err(diagnostics) }
+    let mut admission = narrowing.admission;
+    admission.adds.extend(variables.chain(raised));
+    if diagnostics.is_empty() { Ok(admission) } else { Err(diagnostics) }
 }

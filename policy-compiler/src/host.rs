@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use maia_plan::base;
 
+use crate::Admission;
+
 /// Questions about the caller's environment and the file system. Every path asked about is absolute, with no
 /// link before its last part.
 pub trait Host {
@@ -29,8 +31,8 @@ pub trait Host {
     /// Whether a Session was ever granted writing to `path` or to a folder that holds it.
     fn was_writable(&self, path: &Path) -> bool;
 
-    /// The digest under which a person has admitted the profile `file` for the work tree at `root`.
-    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String>;
+    /// A person's admission of the profile `file` for the work tree at `root`.
+    fn admission(&self, root: &Path, file: &Path) -> Option<Admission>;
 
     /// Whether the Node's user can read `path` only by being its owner or in its group.
     fn is_privately_readable(&self, path: &Path) -> bool;

@@ -1,7 +1,8 @@
 //! Profiles that came with a repository, or that a Session could have written. They may only narrow, until a
 //! person admits them.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use maia_plan::Origin;
 
@@ -21,7 +22,7 @@ pub(crate) struct Narrowing<'a> {
     pub(crate) root: &'a Path,
     pub(crate) profile: Profile,
     pub(crate) base: BuiltInProfile,
-    /// What would let it widen.
+    /// What would let it widen. Of what it adds, only the paths are filled in.
     pub(crate) admission: Admission,
     standing: Standing,
 }
@@ -41,14 +42,20 @@ impl<'a> Narrowing<'a> {
             [(_, only)] => only.clone(),
             _ => sha256(sources.iter().map(|(_, digest)| format!("{digest}\n")).collect::<String>()),
         };
-        let admission = Admission { workspace: root.into(), file: sources[0].0.clone(), digest };
-        let standing = match context.host.admitted_digest(root, &admission.file) {
-            Some(admitted) if admitted == admission.digest => Standing::Admitted,
-            Some(_) => Standing::Edited,
-            None => Standing::Unknown,
-        };
+        let admission =
+            Admission { workspace: root.into(), file: sources[0].0.clone(), digest, adds: Vec::new() };
         let (profile, base) = (std::mem::take(&mut chain.narrowing), std::mem::take(&mut chain.base));
-        Some(Self { root, profile, base, admission, standing })
+        let mut narrowing = Self { root, profile, base, admission, standing: Standing::Unknown };
+        let describe =
+            |rule: &PathRule| format!("{} {}", rule.access.name(), narrowing.follow(context, rule).display());
+        narrowing.admission.adds = narrowing.requests(context).map(describe).collect();
+        if let Some(admitted) = context.host.admission(root, &narrowing.admission.file) {
+            let (now, shown) = (&narrowing.admission, BTreeSet::from_iter(&admitted.adds));
+            let is_same =
+                admitted.digest == now.digest && now.adds.iter().all(|addition| shown.contains(addition));
+            narrowing.standing = if is_same { Standing::Admitted } else { Standing::Edited };
+        }
+        Some(narrowing)
     }
 
     pub(crate) fn is_admitted(&self) -> bool {
@@ -60,9 +67,13 @@ impl<'a> Narrowing<'a> {
         self.profile.paths.iter().filter(move |rule| self.widens(context, rule, &RuleTree::default()))
     }
 
-    fn widens(&self, context: Context, rule: &PathRule, granted: &RuleTree) -> bool {
+    fn follow(&self, context: Context, rule: &PathRule) -> PathBuf {
         let written = context.absolute(&rule.written, self.root);
-        let path = &context.resolve(&written).map_or(written, |resolved| resolved.path);
+        context.resolve(&written).map_or(written, |resolved| resolved.path)
+    }
+
+    fn widens(&self, context: Context, rule: &PathRule, granted: &RuleTree) -> bool {
+        let path = &self.follow(context, rule);
         // In its own work tree it may name what the default profile gives, even when this launch has less.
         match path.strip_prefix(self.root) {
             Ok(inside) => {
@@ -99,7 +110,9 @@ impl<'a> Narrowing<'a> {
     fn refuse(&self, origin: &Origin, request: String, diagnostics: &mut Diagnostics) {
         let message = match self.standing {
             Standing::Edited => {
-                format!("this profile has changed since it was admitted, and asks to {request}")
+                format!(
+                    "this profile, or where its paths lead, has changed since it was admitted, and asks to {request}"
+                )
             }
             _ => format!(
                 "until it is admitted a repository's profile can only narrow, and this one asks to {request}"

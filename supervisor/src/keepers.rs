@@ -1,9 +1,10 @@
 //! Gives each keeper a socket, by which any Node can find it.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 
 use maia_api::Home;
@@ -31,6 +32,11 @@ impl Keepers {
 
     pub(crate) fn listen(&self, id: SandboxId) -> io::Result<UnixListener> {
         UnixListener::bind(self.socket(id))
+    }
+
+    /// Whether the sandbox of that name has a keeper.
+    pub(crate) fn has(&self, name: &OsStr) -> bool {
+        UnixStream::connect(descriptor_path(&self.folder).join(name)).is_ok()
     }
 
     pub(crate) fn forget(&self, id: SandboxId) {

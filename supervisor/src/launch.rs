@@ -27,6 +27,7 @@ const BACKGROUND_START: Duration = Duration::from_millis(5);
 /// A Node starts even on a host that cannot launch, so that it can say why.
 pub(crate) struct Launches {
     home: Home,
+    keepers: Keepers,
     pub(crate) tree: Result<Tree, Error>,
     default_limits: Limits,
     pub(crate) authority: Result<Authority, Error>,
@@ -36,10 +37,11 @@ pub(crate) struct Launches {
 impl Launches {
     pub(crate) fn start(
         home: &Home,
-        keepers: &Keepers,
+        keepers: Keepers,
         tree: Result<Tree, Error>,
         policies: &mut Policies,
     ) -> Self {
+        tree.iter().for_each(|tree| tree.sweep(|name| keepers.has(name)));
         let default_limits = policies.default_limits();
         let authority = Authority::acquire().map_err(to_error);
         let sandboxes = authority.clone().and_then(|authority| {
@@ -48,7 +50,7 @@ impl Launches {
             let spawner = Spawner {
                 authority: authority.clone(),
                 confinement: Confinement::new(keeper_user).map_err(to_error)?,
-                keepers,
+                keepers: &keepers,
                 tree: tree.as_ref().ok(),
                 default_limits,
             };
@@ -56,7 +58,7 @@ impl Launches {
             let usual = if tree.is_ok() { Grouping::Limited } else { Grouping::Unlimited };
             Sandboxes::new(Launcher::new(authority), Pool::new(spawner, usual))
         });
-        Self { home: home.clone(), tree, default_limits, authority, sandboxes }
+        Self { home: home.clone(), keepers, tree, default_limits, authority, sandboxes }
     }
 
     /// Refuses all that a launch would refuse before it takes a sandbox.
@@ -165,7 +167,7 @@ impl Launches {
     pub(crate) fn finish(self, running: Vec<SandboxId>, stopper: Option<BorrowedFd>) {
         let is_left_to_spawner = self.sandboxes.is_ok_and(|it| it.pool.finish(running, stopper));
         if let (false, Ok(tree)) = (is_left_to_spawner, self.tree) {
-            tree.close();
+            tree.close(|name| self.keepers.has(name));
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
+use maia_api::policy::Written;
 use maia_api::{Error, Home};
 use maia_channel::Channel;
 use maia_sandbox::process::wait_for_events;
@@ -103,8 +104,11 @@ impl Supervisor {
             Request::ShowPolicy(caller, show) => policies.show(&caller, &show.policy).map(Answer::from),
             Request::CheckPolicy(caller, check) => policies.check(&caller, check.profile).map(Answer::from),
             Request::InitPolicy(caller, init) => {
-                policies.init(&caller, init.name.as_deref()).map(Answer::from)
+                policies.init(&caller, init.name.as_deref()).map(|()| Done.into())
             }
+            Request::PlaceProfile(caller, init) => policies
+                .starter(&caller, init.name.as_deref())
+                .map(|(path, _)| Written { path: path.display().to_string() }.into()),
             Request::Explain(caller, question) => policies.explain(&caller, &question).map(Answer::from),
             Request::Examine(caller, admit) => policies.examine(caller, admit.profile).map(Answer::from),
             Request::Admit(admissions) => {

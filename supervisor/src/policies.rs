@@ -1,12 +1,12 @@
 //! Gathers the facts about a caller, and has the policy compiler answer for them.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use maia_api::policy::{Explain, Written};
+use maia_api::policy::Explain;
 use maia_api::{Caller, Code, Error, Home};
 use maia_plan::{Bytes, Limits, MountKind, Plan};
 use maia_policy_compiler::{
@@ -173,8 +173,8 @@ impl Policies {
         }
         let facts = self.facts_in_workspace(&caller)?;
         let name = file.as_deref().unwrap_or(profile.as_path());
-        let (admission, adds) = compiler::examine(&Witness::new(&self.files(&caller)), &facts, name)?;
-        Ok(Examined { place: place_of(&facts.workspace), admission, adds })
+        let admission = compiler::examine(&Witness::new(&self.files(&caller)), &facts, name)?;
+        Ok(Examined { place: place_of(&facts.workspace), admission })
     }
 
     pub(crate) fn explain(&mut self, caller: &Caller, question: &Explain) -> Result<Explanation, Error> {
@@ -185,24 +185,29 @@ impl Policies {
         Ok(compiler::compile(&host, &facts, flags)?.explain(&host, &facts, *operation, path.as_path())?)
     }
 
-    /// Writes a profile to start from.
-    pub(crate) fn init(&self, caller: &Caller, name: Option<&str>) -> Result<Written, Error> {
+    /// The path and the text of a profile to start from.
+    pub(crate) fn starter(
+        &self,
+        caller: &Caller,
+        name: Option<&str>,
+    ) -> Result<(PathBuf, &'static str), Error> {
         let mut facts = self.facts_about(caller);
         if name.is_none() {
             facts.workspace = self.find_workspace(&facts)?;
         }
         let (path, text) = compiler::starter_profile(&self.files(caller), &facts, name)?;
-        let shown = path.display().to_string();
-        match write_new(&path, text) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::new(
-                Code::InvalidInput,
-                format!("{shown} already exists"),
+        if fs::symlink_metadata(&path).is_ok() {
+            return Err(Error::invalid(
+                format!("{} already exists", path.display()),
                 "edit it, or choose another name",
-            )),
-            written => {
-                written.map_err(Error::during(format!("write {shown}"))).map(|()| Written { path: shown })
-            }
+            ));
         }
+        Ok((path, text))
+    }
+
+    pub(crate) fn init(&self, caller: &Caller, name: Option<&str>) -> Result<(), Error> {
+        let (path, text) = self.starter(caller, name)?;
+        write_new(&path, text).map_err(Error::during(format!("write {}", path.display())))
     }
 }
 

@@ -115,7 +115,7 @@ impl Spawner<'_> {
             let reaped = rustix::process::wait(WaitOptions::empty())?;
             self.clean_up_after(reaped.and_then(|(pid, _)| children.remove(&pid)));
         }
-        self.tree.inspect(|tree| tree.close());
+        self.tree.inspect(|tree| tree.close(|name| self.keepers.has(name)));
         // It closes as the process ends.
         std::mem::forget(stopper);
         Ok(())

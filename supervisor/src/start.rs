@@ -142,8 +142,9 @@ fn assemble(
             let keepers = Keepers::open(&home).map_err(Error::during("open the folder for keepers"))?;
             Ok((run, channel.into_stage(), keepers))
         });
-    let (run, channel, keepers) = started.inspect_err(|_| tree.iter().for_each(Tree::close))?;
-    let launches = Launches::start(&home, &keepers, tree, &mut policies);
+    let (run, channel, keepers) =
+        started.inspect_err(|_| tree.iter().for_each(|tree| tree.close(|_| true)))?;
+    let launches = Launches::start(&home, keepers, tree, &mut policies);
     let signals =
         process::signal_queue([SIGINT, SIGTERM, SIGIO]).map_err(Error::during("watch for signals"))?;
     maia_sandbox::watch_folder(&run)

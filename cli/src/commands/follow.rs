@@ -42,7 +42,7 @@ pub(super) fn logs(asked: session::Logs, printer: Printer) -> Result<()> {
     let (mut client, mut writer) = (Client::following(), OutputWriter::new());
     let mut input = Logs { session: reference.session, since, tail, wait: None };
     // Without `follow` it reads what was there at first, or a busy Session would keep it going for ever.
-    let (mut goal, mut whole, mut gap) = (None, Vec::new(), 0);
+    let (mut goal, mut whole, mut gap, mut lost) = (None, Vec::new(), 0, 0);
     loop {
         let mut output: Output = client.call(|| Request::new(input.clone(), whereabouts()))?;
         let is_last = match follow {
@@ -57,7 +57,7 @@ pub(super) fn logs(asked: session::Logs, printer: Printer) -> Result<()> {
                 }
                 writer.write(&bytes(&mut output)?)?;
                 if output.lost > 0 {
-                    notice(&format!("the last {} bytes of output were lost to a full disk", output.lost));
+                    notice(&format!("{} bytes at the end of a run were lost to a full disk", output.lost));
                 }
             }
             Printer::Json if follow => printer.result::<Logs>(&output, |_| String::new())?,
@@ -66,11 +66,12 @@ pub(super) fn logs(asked: session::Logs, printer: Printer) -> Result<()> {
                 if output.gap > 0 {
                     gap += output.gap + std::mem::take(&mut whole).len() as u64;
                 }
+                lost += output.lost;
                 whole.extend(bytes(&mut output)?);
                 if is_last {
                     let (text, base64) = Output::spell(whole);
                     return printer
-                        .result::<Logs>(&Output { text, base64, gap, ..output }, |_| String::new());
+                        .result::<Logs>(&Output { text, base64, gap, lost, ..output }, |_| String::new());
                 }
             }
         }

@@ -1,5 +1,7 @@
+use std::io::ErrorKind;
+
 use maia_api::node::{Check, Restart, Start, State, Status, Stop, Stopped};
-use maia_api::{Changed, Request};
+use maia_api::{Changed, Code, Request};
 
 use super::{Console, call, change_request};
 use crate::Result;
@@ -30,6 +32,15 @@ pub(super) fn run(command: NodeCommand, console: Console) -> Result<()> {
 }
 
 fn stop(sessions: bool, changing: Changing) -> Result<Changed<Stopped>> {
+    let request = change_request(Stop { sessions }, None, changing);
+    let mut attempts = (0..node::ATTEMPTS).map(|_| try_to_stop(&request, sessions));
+    let is_settled = |it: &Result<_>| !it.as_ref().is_err_and(|error| error.code == Code::NodeUnavailable);
+    attempts
+        .find(is_settled)
+        .unwrap_or_else(|| Err(node::give_up(&request, node::lost(ErrorKind::UnexpectedEof.into()))))
+}
+
+fn try_to_stop(request: &Request<Stop>, sessions: bool) -> Result<Changed<Stopped>> {
     let connection = match Connection::to_running()? {
         // Sessions outlive their Node, and it takes one to end them.
         None if sessions && node::has_keepers()? => Some(Connection::open()?),
@@ -41,7 +52,7 @@ fn stop(sessions: bool, changing: Changing) -> Result<Changed<Stopped>> {
             receipt: None,
         });
     };
-    connection.send(&change_request(Stop { sessions }, None, changing), &[])?;
+    connection.send(request, &[])?;
     let (stopped, connection) = connection.receive()?;
     stopped.inspect(|_| connection.wait_until_closed())
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::{Connection, home_path, lost};
 use crate::Result;
 
-const ATTEMPTS: u32 = 6;
+pub(crate) const ATTEMPTS: u32 = 6;
 /// For a Node that was stopped on purpose to be started again, as by `node restart`.
 const PATIENCE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(10);
@@ -66,16 +66,16 @@ impl Client {
                 settled => return settled,
             }
         };
-        match request().command_id.filter(|_| was_sent) {
-            None => Err(Error { retryable: true, ..error }),
-            Some(id) => Err(Error::new(
-                Code::OutcomeUnknown,
-                format!("the change may or may not have been made: {}", error.message),
-                format!("repeat the command with --command-id {id}, which never acts twice"),
-            )
-            .about(id)),
-        }
+        Err(if was_sent { give_up(&request(), error) } else { error })
     }
+}
+
+/// For a request that was sent, and never answered.
+pub(crate) fn give_up<O>(request: &Request<O>, error: Error) -> Error {
+    let Some(id) = &request.command_id else { return Error { retryable: true, ..error } };
+    let message = format!("the change may or may not have been made: {}", error.message);
+    let next_step = format!("repeat the command with --command-id {id}, which never acts twice");
+    Error::new(Code::OutcomeUnknown, message, next_step).about(id)
 }
 
 /// A Node that died has left its socket, and is replaced. One that was stopped is not.

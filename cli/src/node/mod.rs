@@ -15,7 +15,7 @@ use maia_api::{Caller, Code, Error, Home, Operation, Reply, Request};
 use maia_channel::{Channel, JsonLines, peer_is};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::client::Client;
+pub(crate) use self::client::{ATTEMPTS, Client, give_up};
 
 /// Each message gives the channel its types.
 pub(crate) struct Connection(pub(crate) Channel<(), (), JsonLines>);

@@ -30,9 +30,7 @@ pub(super) fn start() -> Result<Connection, Error> {
     // Without a scope the Node still starts, and refuses what needs a control group.
     let in_scope = Path::new("/run/systemd/system").exists().then(|| delegated_scope(&program));
     let answer = in_scope.into_iter().chain([Command::new(&program)]).find_map(|command| run(command, &home));
-    let failed = || {
-        Error::new(Code::NodeUnavailable, "the Node did not start", format!("see {}", home.log().display()))
-    };
+    let failed = || did_not_start(&home);
     answer.ok_or_else(failed)??;
     Connection::to_running()?.ok_or_else(failed)
 }
@@ -71,7 +69,7 @@ fn delegated_scope(program: &Path) -> Command {
     command
 }
 
-/// The Node's own word on whether it started, if it got that far.
+/// Whether the Node started. `None` if `command` cannot start one.
 fn run(mut command: Command, home: &Home) -> Option<Result<(), Error>> {
     let is_passed = |name: &str| name.starts_with("MAIA_NODE_") || BUS_VARIABLES.contains(&name);
     command.env_clear().envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed)));
@@ -79,6 +77,11 @@ fn run(mut command: Command, home: &Home) -> Option<Result<(), Error>> {
     let mut child = command.stderr(private_file(&home.log()).ok()?).spawn().ok()?;
     let answer = serde_json::from_reader(io::BufReader::new(child.stdout.take()?));
     // This fails only where the caller has SIGCHLD ignored, and then there is nothing to reap.
-    let _ = child.wait();
-    answer.ok()
+    let has_refused = child.wait().is_ok_and(|status| status.code().is_some_and(|code| code != 0));
+    // One that was killed as it started says nothing against this way of starting it.
+    answer.ok().or_else(|| (!has_refused).then(|| Err(did_not_start(home))))
+}
+
+fn did_not_start(home: &Home) -> Error {
+    Error::new(Code::NodeUnavailable, "the Node did not start", format!("see {}", home.log().display()))
 }

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::edit::target;
 use super::keeper::{Keeper, ended_now, settle};
-use super::logs::ensure_output;
+use super::logs::{ensure_output, open_output};
 use super::record::{Kept, Origin, keep_policy};
 use crate::change::{Change, check_revision};
 use crate::service::Service;
@@ -192,6 +192,11 @@ async fn prepare_again(change: &Change<'_>, kept: &Kept) -> Result<Run> {
 }
 
 fn begin_again(service: &Service, store: &Store, kept: &mut Kept, run: &Run) -> Result<()> {
+    if let Some(lost @ 1..) = kept.session.end.as_ref().map(|end| end.lost_output_bytes) {
+        let written =
+            open_output(service, kept.session.id).and_then(|output| output.map_or(Ok(0), |it| it.written()));
+        kept.losses.push((written.map_err(Error::during("read the output"))?, lost));
+    }
     kept.session.run += u32::from(!kept.has_ended_for(Reason::Interrupted));
     (kept.sandbox, kept.boot) = (None, service.node.boot.clone());
     let session = &mut kept.session;

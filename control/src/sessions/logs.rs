@@ -78,7 +78,7 @@ pub(crate) async fn logs(call: &Call<'_>, input: Logs) -> Result<Output> {
 
     let read = || {
         // The state first: what is read after an end is all there will be.
-        let session = service.store.get::<Kept>(id)?.session;
+        let Kept { session, losses, .. } = service.store.get(id)?;
         let excerpt =
             open_output(service, id).and_then(|it| it.map(|it| it.read(since, REPLY_BYTES)).transpose());
         let nothing = Excerpt { start: 0, bytes: Vec::new(), written: 0 };
@@ -97,7 +97,9 @@ pub(crate) async fn logs(call: &Call<'_>, input: Logs) -> Result<Output> {
             bytes.truncate(error.valid_up_to());
         }
         let (offset, (text, base64)) = (start + bytes.len() as u64, Output::spell(bytes));
-        let lost = session.end.filter(|_| is_last).map_or(0, |end| end.lost_output_bytes);
+        let losses = losses.into_iter().chain(session.end.map(|end| (written, end.lost_output_bytes)));
+        let lost =
+            losses.filter(|(at, _)| since <= *at && (*at < offset || is_last)).map(|(_, lost)| lost).sum();
         let ended = session.state.has_ended();
         Ok(Output { session_id: id, text, base64, gap: start - since, offset, written, ended, lost })
     };

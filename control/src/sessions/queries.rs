@@ -23,16 +23,17 @@ pub(crate) fn active(store: &Store) -> Result<Vec<Session>> {
 
 /// `last` is the newest of the current folder's Project.
 pub(crate) fn find(call: &Call, reference: &str) -> Result<Kept> {
-    let recent = || Ok(Filter::default().and_some("project = ?", projects::scope(call, None, false)?));
+    let recent = || Ok(projects::scope(call, None, false)?.narrow(Filter::default()));
     call.service.store.find(reference, recent)
 }
 
 pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<Listed> {
-    let (store, project) = (&call.service.store, projects::scope(call, input.project.as_deref(), input.all)?);
+    let (store, project) =
+        (&call.service.store, projects::scope(call, input.project.as_deref(), input.all)?.id());
     crate::text::check_labels(&input.labels)?;
     let mut labels = input.labels.iter();
     // Most Sessions are stopped, so any other state is the quickest way in, and after that a label.
-    let mut filter = match (input.state, project, input.all) {
+    let mut filter = match (input.state, &project, input.all) {
         (Some(state), ..) if state != State::Stopped => not_stopped(),
         _ if let Some((key, value)) = labels.next() => {
             Filter::from("labels CROSS JOIN sessions USING (seq)").and("key = ? AND value = ?", [key, value])
@@ -47,13 +48,14 @@ pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<Listed> {
             "EXISTS (SELECT 1 FROM labels l WHERE l.key = ? AND l.value = ? AND l.seq = sessions.seq)";
         filter = filter.and(has_label, [key, value]);
     }
-    let filter = filter.and_some("project = ?", project).and_some("state = ?", input.state.map(word));
+    let filter =
+        filter.and_some("project = ?", project.as_ref()).and_some("state = ?", input.state.map(word));
     let filter = if input.all { filter } else { filter.and("is_listed", []) };
     let page = store.page::<Kept>(filter, Page::new(input.limit, input.after.as_deref())?)?;
 
     let elsewhere = "SELECT count(*) FROM sessions INDEXED BY sessions_by_state
         WHERE state != 'stopped' AND state IN ('starting', 'running', 'stopping') AND project != ?";
-    let (active_elsewhere,) = store.one(elsewhere, [project.map(|id| id.to_string())])?;
+    let (active_elsewhere,) = store.one(elsewhere, [project])?;
     let items = page.items.into_iter().map(|kept| kept.session).collect();
     Ok(Listed { items, next_cursor: page.next_cursor, active_elsewhere })
 }

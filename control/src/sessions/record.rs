@@ -25,6 +25,8 @@ pub(crate) struct Kept {
     pub(super) sandbox: Option<SandboxId>,
     /// In which the last run began.
     pub(super) boot: String,
+    /// Where in the output an earlier run lost bytes to a full disk, and how many.
+    pub(super) losses: Vec<(u64, u64)>,
 }
 
 impl Record for Kept {
@@ -101,7 +103,7 @@ impl Origin {
             end: None,
             archived_at: None,
         };
-        Ok(Kept { session, sandbox: None, boot: service.node.boot.clone() })
+        Ok(Kept { session, sandbox: None, boot: service.node.boot.clone(), losses: Vec::new() })
     }
 }
 

@@ -3,6 +3,7 @@
 mod journal;
 mod records;
 
+use std::cell::Cell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -38,14 +39,17 @@ pub(crate) struct Store {
     connection: Connection,
     path: PathBuf,
     settings: Settings,
+    /// The write-ahead log, where the store is open for writing.
+    log: Option<File>,
+    is_flushed: Cell<bool>,
 }
 
 impl Store {
     pub(crate) fn open(path: PathBuf, settings: Settings) -> Result<Self> {
         // The Node's umask makes it owner-only, and SQLite gives its side files the same mode.
         let connection = Connection::open(&path).map_err(|error| failure(&path, error))?;
-        let mut store = Self { connection, path, settings };
-        // Closing must not write to a store that is about to be refused, nor free the log's room.
+        let mut store = Self { connection, path, settings, log: None, is_flushed: false.into() };
+        // Closing must not write to a store that is about to be refused.
         store.check(store.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true))?;
         store.check(store.connection.busy_timeout(Duration::from_secs(1)))?;
         let (version,): (i64,) = store.one("PRAGMA user_version", [])?;
@@ -71,10 +75,10 @@ impl Store {
         }
         store.check(store.connection.execute_batch("PRAGMA synchronous = NORMAL"))?;
         store.connection.set_prepared_statement_cache_capacity(64);
+        let log = File::options().write(true).open(store.path.with_extension("db-wal"));
+        let log = store.log.insert(log.map_err(|error| unusable(&store.path, error))?);
         // Not every file system can, and a disk that is full already cannot.
-        if let Ok(log) = File::options().write(true).open(store.path.with_extension("db-wal")) {
-            let _ = rustix::fs::fallocate(log, FallocateFlags::KEEP_SIZE, 0, LOG_ROOM_BYTES);
-        }
+        let _ = rustix::fs::fallocate(log, FallocateFlags::KEEP_SIZE, 0, LOG_ROOM_BYTES);
         Ok(store)
     }
 
@@ -82,7 +86,13 @@ impl Store {
     pub(crate) fn snapshot(&self) -> Result<Self> {
         let connection =
             self.check(Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY))?;
-        let snapshot = Self { connection, path: self.path.clone(), settings: self.settings };
+        let snapshot = Self {
+            connection,
+            path: self.path.clone(),
+            settings: self.settings,
+            log: None,
+            is_flushed: true.into(),
+        };
         snapshot.run("BEGIN", []).map(|()| snapshot)
     }
 
@@ -101,14 +111,23 @@ impl Store {
         if !self.connection.is_autocommit() {
             self.run("ROLLBACK", [])?;
         }
+        self.is_flushed.set(false);
         // Staying at the stronger setting would cost only time.
         let _ = set("PRAGMA synchronous = NORMAL");
         written
     }
 
-    /// So that the main file alone is whole.
-    pub(crate) fn checkpoint(&self) {
-        let _ = self.one::<(i64,)>("PRAGMA wal_checkpoint(PASSIVE)", []);
+    /// Before a cursor or a head is given out, which a loss of power must not take back.
+    pub(crate) fn flush(&self) -> Result<()> {
+        let log = self.log.as_ref().filter(|_| !self.is_flushed.get());
+        log.map_or(Ok(()), File::sync_data).map_err(|error| unusable(&self.path, error))?;
+        self.is_flushed.set(true);
+        Ok(())
+    }
+
+    /// So that the main file alone is whole, and nothing is replayed over a copy that is put in its place.
+    pub(crate) fn empty_log(&self) {
+        let _ = self.one::<(i64,)>("PRAGMA wal_checkpoint(TRUNCATE)", []);
     }
 
     pub(crate) fn check_room(&self) -> Result<()> {

@@ -121,14 +121,15 @@ impl Store {
         rows.into_iter().map(|(seq, record)| Ok((seq, self.parse(&record)?))).collect()
     }
 
-    /// By ID, by a unique prefix of one, by a unique name, or `last`: the newest that passes `recent`.
+    /// By ID, by a unique prefix of one, by a unique name, or `last`: the newest that passes `near`. Of several with
+    /// one name, those that pass `near` come first.
     pub(crate) fn find<R: Record>(
         &self,
         reference: &str,
-        recent: impl FnOnce() -> Result<Filter>,
+        near: impl FnOnce() -> Result<Filter>,
     ) -> Result<R> {
         if reference == "last" {
-            return self.newest(recent()?)?.ok_or_else(|| not_found::<R>(reference));
+            return self.newest(near()?)?.ok_or_else(|| not_found::<R>(reference));
         }
         let limit = Some(MOST_CANDIDATES + 1);
         let digits = reference.strip_prefix(R::KIND).and_then(|it| it.strip_prefix('_')).unwrap_or(reference);
@@ -141,9 +142,18 @@ impl Store {
         }
         // No name can take the place of a whole ID.
         if found.is_empty() || digits.len() < 32 {
-            let named = |clause| self.select(Filter::default().and(clause, [&reference]), limit);
-            let current = named("name = ? AND is_retired = 0")?;
-            found.extend(if current.is_empty() { named("name = ? AND is_retired = 1")? } else { current });
+            let named = |filter: Filter, clause| self.select(filter.and(clause, [&reference]), limit);
+            let mut current = named(Filter::default(), "name = ? AND is_retired = 0")?;
+            if current.len() > 1 {
+                current = Some(named(near()?, "name = ? AND is_retired = 0")?)
+                    .filter(|it| !it.is_empty())
+                    .unwrap_or(current);
+            }
+            found.extend(if current.is_empty() {
+                named(Filter::default(), "name = ? AND is_retired = 1")?
+            } else {
+                current
+            });
         }
         found.sort_by_key(|(seq, _)| -seq);
         found.dedup_by_key(|(seq, _)| *seq);

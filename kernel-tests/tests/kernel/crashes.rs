@@ -23,10 +23,14 @@ fn two_hundred_kills_lose_nothing_and_double_nothing() {
     for user in User::all() {
         let world = World::new(user, Confinement::Maia);
         let counter = "sh -c 'n=0; until [ -e enough ]; do echo $((n += 1)); sleep 0.05; done'";
-        let began = Instant::now();
         insist(&world, &format!("session create --title counter -- {counter}"));
+        let restart = |_| {
+            let began = Instant::now();
+            insist(&world, "node restart");
+            began.elapsed()
+        };
         // On a slow machine the kills must be further apart, or no Node would ever finish starting.
-        let longest_pause = 3 * began.elapsed();
+        let longest_pause = 2 * (0..3).map(restart).min().unwrap();
         let groups = insist(&world, "node status")["controlGroups"].clone();
 
         let is_over = AtomicBool::new(false);
@@ -122,9 +126,11 @@ fn check_nothing_is_left(world: &World, groups: &Value) {
     while !left().is_empty() {
         assert!(Instant::now() < deadline, "left behind: {:?}", left());
     }
-    // Every other table of mounts that could hold one went with its last process.
-    let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
-    assert!(!mounts.contains(world.path("").to_str().unwrap()), "{mounts}");
+    // A Session's mounts are in namespaces of their own, so every process's table is read.
+    for table in fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path().join("mountinfo")) {
+        let mounts = fs::read_to_string(&table).unwrap_or_default();
+        assert!(!mounts.contains(world.path("").to_str().unwrap()), "{table:?}: {mounts}");
+    }
 }
 
 /// Repeats the command for as long as it says that it may be repeated, and returns its result.

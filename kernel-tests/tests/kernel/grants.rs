@@ -54,6 +54,6 @@ fn a_session_cannot_admit_or_redirect_a_grant() {
         maia policy admit $file --yes >/dev/null
         box --env MAIA_HOME -- maia policy admit wide.jsonc --yes >/dev/null 2>&1; field 'items | length' project grant list
         rmdir $OUTSIDE/shared/data; ln -s $OUTSIDE $OUTSIDE/shared/data; refusal exec -- cat $CANARY"#,
-        "1\npolicy_invalid 125",
+        "1\npolicy_widens 125",
     );
 }

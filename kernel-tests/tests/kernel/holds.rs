@@ -6,10 +6,10 @@ use maia_kernel_tests::prints;
 fn a_hold_refuses_every_kind_of_new_work_on_its_target_until_it_is_released() {
     prints(
         r#"git init -q held; mkdir free; cd held; git -c user.name=n -c user.email=n@example.com commit -q --allow-empty -m m
-        git worktree add -q ../linked; git init -q nested; ending "$(maia session create --title done true)"; begin 'echo up; sleep 99'
+        git worktree add -q ../linked; git init -q nested; git init -q ../linked/nested; ending "$(maia session create --title done true)"; begin 'echo up; sleep 99'
         maia hold place --project . --reason freeze --yes >/dev/null; kill -KILL $(node_pid)
         refusal session create true; refusal session resume done; refusal session exec $id true; refusal exec true
-        for folder in nested ../linked; do (cd $folder; refusal session create true; refusal exec true); done | sort -u
+        for folder in nested ../linked ../linked/nested; do (cd $folder; refusal session create true; refusal exec true); done | sort -u
         field session.state session show $id; (cd ../free; box echo free)
         maia hold place --this-node --reason all --yes >/dev/null; maia hold release freeze --yes >/dev/null; (cd ../free; refusal session create true)
         maia hold release all --yes >/dev/null; box echo released; field 'items | length' hold list; field 'items | length' hold list --all"#,

@@ -71,3 +71,13 @@ fn a_second_node_exits_and_says_why() {
         "another Node is running\n1\nunharmed",
     );
 }
+
+#[test]
+fn a_retried_stop_of_all_sessions_spares_those_that_began_since() {
+    prints(
+        r#"begin 'trap "" TERM; echo up; sleep 99'; maia node stop --sessions --command-id all & asker=$!
+        maia session wait $id --until stopping >/dev/null; kill -KILL $asker $(part maia-control)
+        begin 'echo up; sleep 99'; maia node stop --sessions --command-id all >/dev/null; field session.state session show $id"#,
+        "running",
+    );
+}

@@ -30,7 +30,7 @@ fn each_way_of_ending_is_told_apart() {
         end --memory 32M -- sh -c 'python3 -c "b\"x\" * 200_000_000"; exit 1'; field session.end.memoryKills session show last
         begin 'echo up; exec sleep 99'; maia session stop $id >/dev/null & wait $!; ending $id
         [ "$(field 'session.stop.by | "\(.uid) \(.pid)"' session show $id)" = "$(id -u) $!" ] && echo by the caller
-        hold pause; kill -KILL $held; ending last"#,
+        hold 'pause; sleep 99'; kill -KILL $held; ending last"#,
         "stopped signal 9\nstopped time_limit 15\nstopped exit 137\nstopped memory 9\nstopped exit 1\n1\n\
          stopped stopped 15\nby the caller\nstopped caller_gone 9",
     );
@@ -147,5 +147,15 @@ fn users_text_stays_text() {
         grep -c DROP shown; grep -cP '[\x00-\x09\x0b-\x1f\x{202e}]|^.; DROP' shown
         refusal session rename $id "$(printf 'x%.0s' $(seq 257))"; refusal session rename $id last; refusal session rename $id --label =v"#,
         "1\n9\n0\ninvalid_input 64\ninvalid_input 64\ninvalid_input 64",
+    );
+}
+
+#[test]
+fn a_new_repository_does_not_stand_for_another_project() {
+    prints(
+        r#"git init -q one; git init -q two; box true; cd one; begin --title api -- 'echo up; sleep 99'; cd ../two
+        refusal session stop last; refusal hold place --project . --reason why --stop --yes; field 'items | length' ps
+        begin --title api -- 'echo up; sleep 99'; [ $(field session.id session show api) = $id ] && echo nearer; cd /; refusal session show api"#,
+        "not_found 66\nnot_found 66\n0\nnearer\nambiguous_reference 64",
     );
 }

@@ -42,9 +42,19 @@ fn a_full_disk_refuses_new_work_and_corrupts_nothing() {
             field 'session.end.lostOutputBytes > 0' session stop cut; maia session logs cut 2>&1 | grep -c 'full disk'
             for n in $(seq 400); do maia session rename cut --label n=$n >/dev/null 2>&1 || { echo refused $?; break; }; done
             field session.state session show waits; rm $MAIA_HOME/filler; ending waits; maia session logs waits | cmp - <(seq 0 100000)
+            maia session resume cut >/dev/null; maia session stop cut >/dev/null; field 'lost > 0' session logs cut
             [ $(field session.labels.n session show cut) = $((n - 1)) ] && field valid receipt verify; sql 'PRAGMA integrity_check'; box echo works
         }
         unshare --mount $as_user bash -c "$(declare -f); on_small_disk""#,
-        "saturated 75\nsaturated 125\ntrue\n1\nrefused 75\nrunning\nstopped exit 0\ntrue\nok\nworks",
+        "saturated 75\nsaturated 125\ntrue\n1\nrefused 75\nrunning\nstopped exit 0\ntrue\ntrue\nok\nworks",
+    );
+}
+
+#[test]
+fn a_copy_that_is_put_back_is_the_store_again() {
+    prints(
+        r#"box true; maia node stop >/dev/null; cp $MAIA_HOME/maia.db copy; box true; box true; maia node stop >/dev/null
+        cp copy $MAIA_HOME/maia.db; field 'items | length' ps --all; field valid receipt verify"#,
+        "1\ntrue",
     );
 }

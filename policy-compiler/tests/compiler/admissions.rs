@@ -14,7 +14,7 @@ fn asking() -> FakeHost {
 }
 
 fn admitted(mut host: FakeHost) -> FakeHost {
-    host.admitted.push(examine(&host, &host.facts, REPOSITORY_DEFAULT.as_ref()).unwrap().0);
+    host.admitted.push(examine(&host, &host.facts, REPOSITORY_DEFAULT.as_ref()).unwrap());
     host
 }
 
@@ -25,7 +25,7 @@ fn limit(host: &FakeHost, line: &str) -> u64 {
 #[test]
 fn the_preview_has_all_that_is_added_and_nothing_else() {
     let host = asking();
-    let (_, adds) = examine(&host, &host.facts, "default".as_ref()).unwrap();
+    let adds = examine(&host, &host.facts, "default".as_ref()).unwrap().adds;
     let expected = [
         "read /data",
         "write /data/out",
@@ -86,4 +86,26 @@ fn a_variable_wins_over_the_settings_file() {
         let host = FakeHost::with(&[]).file(SETTINGS, wrong);
         assert_eq!(read_settings(&host, &host.facts).unwrap_err().into_sorted().len(), 1, "{wrong}");
     }
+}
+
+#[test]
+fn a_path_that_comes_to_lead_elsewhere_ends_the_admission() {
+    let profile = r#"{"filesystem": {"read": ["a/../../other", "~/data"]}}"#;
+    let with = |paths: &[&str]| {
+        FakeHost::with(
+            &[&["/other/", "/work/other/", "/work/d/e/", "/home/me/data/", "/home/you/data/"], paths]
+                .concat(),
+        )
+        .file(REPOSITORY_DEFAULT, profile)
+    };
+    let linked = with(&["/work/a -> d/e"]);
+    assert!(examine(&linked, &linked.facts, "default".as_ref()).is_err());
+
+    let mut host = admitted(with(&["/work/a/"]));
+    assert_eq!(host.gives("", PATHS), "--wwr");
+    host.facts.home = "/home/you".into();
+    assert_eq!(host.errors("")[0].subject, Subject::Widening);
+    host.facts.home = "/home/me".into();
+    host.admitted[0].adds.retain(|addition| addition != "read /other");
+    assert_eq!(host.errors("")[0].subject, Subject::Widening);
 }

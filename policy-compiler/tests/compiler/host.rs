@@ -144,8 +144,8 @@ impl Host for FakeHost {
         self.once_writable.iter().any(|folder| path.starts_with(folder))
     }
 
-    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String> {
-        self.admitted.iter().find(|it| it.workspace == root && it.file == file).map(|it| it.digest.clone())
+    fn admission(&self, root: &Path, file: &Path) -> Option<Admission> {
+        self.admitted.iter().find(|it| it.workspace == root && it.file == file).cloned()
     }
 
     fn is_privately_readable(&self, _: &Path) -> bool {

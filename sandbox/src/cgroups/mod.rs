@@ -3,6 +3,7 @@
 mod hierarchy;
 mod limits;
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -83,12 +84,12 @@ impl Tree {
                 Ok(folder) => tree.parents.push(Parent { hierarchy, path, folder }),
                 Err(failure) => {
                     hierarchy.move_back(&path);
-                    tree.close();
+                    tree.close(|_| true);
                     return Err(failure);
                 }
             }
         }
-        tree.parents.iter().for_each(Parent::sweep);
+
         Ok(tree)
     }
 
@@ -163,21 +164,28 @@ impl Tree {
         }
     }
 
+    /// Removes the empty groups that a killed process left. One that `is_in_use` may not have been joined yet.
+    pub fn sweep(&self, is_in_use: impl Fn(&OsStr) -> bool) {
+        self.parents.iter().for_each(|parent| parent.sweep(&is_in_use));
+    }
+
     /// Removes the parent groups, unless a sandbox or another process still uses them.
-    pub fn close(&self) {
+    pub fn close(&self, is_in_use: impl Fn(&OsStr) -> bool) {
         // A failed attempt gives up the shared lock, so of two that close at once, the second succeeds.
         for parent in self.parents.iter().filter(|parent| parent.folder.try_lock().is_ok()) {
-            parent.sweep();
+            parent.sweep(&is_in_use);
             parent.hierarchy.move_back(&parent.path);
         }
     }
 }
 
 impl Parent {
-    /// Removes the empty groups that a killed process left.
-    fn sweep(&self) {
-        for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
-            let _ = fs::remove_dir(entry.path());
+    fn sweep(&self, is_in_use: impl Fn(&OsStr) -> bool) {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        for group in
+            entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()) && !is_in_use(&it.file_name()))
+        {
+            let _ = fs::remove_dir(group.path());
         }
     }
 }

@@ -35,6 +35,8 @@ pub enum Request {
     ListProfiles(Caller),
     ShowPolicy(Caller, policy::Show),
     CheckPolicy(Caller, policy::Check),
+    /// Where [`Request::InitPolicy`] would write, if it may.
+    PlaceProfile(Caller, policy::Init),
     InitPolicy(Caller, policy::Init),
     Explain(Caller, policy::Explain),
     Examine(Caller, policy::Admit),
@@ -80,7 +82,6 @@ pub struct Place {
 pub struct Examined {
     pub place: Place,
     pub admission: Admission,
-    pub adds: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -110,8 +110,8 @@ impl Host for Files<'_> {
         self.ledger.covers(Fact::Writable, path)
     }
 
-    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String> {
-        self.admissions.iter().find(|it| it.workspace == root && it.file == file).map(|it| it.digest.clone())
+    fn admission(&self, root: &Path, file: &Path) -> Option<Admission> {
+        self.admissions.iter().find(|it| it.workspace == root && it.file == file).cloned()
     }
 
     fn is_privately_readable(&self, path: &Path) -> bool {

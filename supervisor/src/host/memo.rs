@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use maia_plan::Plan;
-use maia_policy_compiler::{Diagnostics, Entry, Facts, Flags, Host, compile};
+use maia_policy_compiler::{Admission, Diagnostics, Entry, Facts, Flags, Host, compile};
 
 const REMEMBERED: usize = 8;
 
@@ -132,9 +132,9 @@ impl Host for Witness<'_> {
         *self.writable.borrow_mut().entry(path.into()).or_insert_with(ask)
     }
 
-    fn admitted_digest(&self, root: &Path, file: &Path) -> Option<String> {
+    fn admission(&self, root: &Path, file: &Path) -> Option<Admission> {
         let root = root.to_owned();
-        self.ask(file, move |host, file| host.admitted_digest(&root, file))
+        self.ask(file, move |host, file| host.admission(&root, file))
     }
 
     fn is_privately_readable(&self, path: &Path) -> bool {

@@ -33,7 +33,7 @@ pub struct Output {
     /// How much the Session has written so far.
     pub written: u64,
     pub ended: bool,
-    /// Bytes at the end of a run that could not be stored, because the disk was full.
+    /// Bytes at the end of a run in this stretch that could not be stored, because the disk was full.
     pub lost: u64,
 }
 
