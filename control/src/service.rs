@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use maia_api::hold::Hold;
 use maia_api::{Actor, Caller, CommandId, Error, Home, SessionId};
@@ -16,6 +17,9 @@ use crate::connection::Connection;
 use crate::sessions::{Keeper, Unrecorded};
 use crate::store::{Durability, Store};
 use crate::supervisor::Supervisor;
+
+/// For the change that made it due to be answered first.
+const CHECKPOINT_DELAY: Duration = Duration::from_millis(10);
 
 pub(crate) struct Service {
     pub(crate) store: Store,
@@ -55,7 +59,15 @@ impl Service {
         durability: Durability,
         change: impl FnOnce(&Store) -> Result<T>,
     ) -> Result<T> {
-        self.store.write(durability, change).inspect(|_| self.live.changed.notify_waiters())
+        let written = self.store.write(durability, change)?;
+        self.live.changed.notify_waiters();
+        if let Some(checkpoint) = self.store.checkpoint_if_due() {
+            tokio::task::spawn_blocking(|| {
+                std::thread::sleep(CHECKPOINT_DELAY);
+                checkpoint();
+            });
+        }
+        Ok(written)
     }
 
     /// Looks again after every change, until `look` finds something. `None` at the deadline.

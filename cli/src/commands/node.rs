@@ -22,10 +22,14 @@ pub(super) fn run(command: NodeCommand, console: Console) -> Result<()> {
         }
         NodeCommand::Check => console.read(Check {}, None, |it| views::node::findings(&it.checks)),
         NodeCommand::Status => {
-            let state = match Connection::to_running()? {
-                Some(connection) => connection.send(&status, &[]).and_then(|()| connection.receive()?.0)?,
-                None => State { running: false, home: node::home_path()?.display().to_string(), node: None },
-            };
+            let ask =
+                |connection: Connection| connection.send(&status, &[]).and_then(|()| connection.receive()?.0);
+            // One that goes away as it is asked is not running either.
+            let answer = Connection::to_running()?
+                .map(ask)
+                .filter(|it| !it.as_ref().is_err_and(|it| it.code == Code::NodeUnavailable));
+            let absent = State { running: false, home: node::home_path()?.display().to_string(), node: None };
+            let state = answer.unwrap_or(Ok(absent))?;
             printer.result::<Status>(&state, views::node::state)
         }
     }

@@ -24,6 +24,8 @@ use crate::Result;
 const MIGRATIONS: &[M] = &[M::up(include_str!("../../migrations/1.sql"))];
 /// More than the log holds between checkpoints, so that stops and ends can be recorded on a full disk.
 const LOG_ROOM_BYTES: u64 = 6 << 20;
+/// They write fewer than the 1000 pages at which SQLite makes a checkpoint itself.
+const COMMITS_A_CHECKPOINT: u32 = 60;
 /// With less free than this, new work is refused.
 const LEAST_FREE_BYTES: u64 = 2 << 20;
 
@@ -42,13 +44,15 @@ pub(crate) struct Store {
     /// The write-ahead log, where the store is open for writing.
     log: Option<File>,
     is_flushed: Cell<bool>,
+    commits: Cell<u32>,
 }
 
 impl Store {
     pub(crate) fn open(path: PathBuf, settings: Settings) -> Result<Self> {
         // The Node's umask makes it owner-only, and SQLite gives its side files the same mode.
         let connection = Connection::open(&path).map_err(|error| failure(&path, error))?;
-        let mut store = Self { connection, path, settings, log: None, is_flushed: false.into() };
+        let mut store =
+            Self { connection, path, settings, log: None, is_flushed: false.into(), commits: 0.into() };
         // Closing must not write to a store that is about to be refused.
         store.check(store.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true))?;
         store.check(store.connection.busy_timeout(Duration::from_secs(1)))?;
@@ -92,6 +96,7 @@ impl Store {
             settings: self.settings,
             log: None,
             is_flushed: true.into(),
+            commits: 0.into(),
         };
         snapshot.run("BEGIN", []).map(|()| snapshot)
     }
@@ -112,9 +117,20 @@ impl Store {
             self.run("ROLLBACK", [])?;
         }
         self.is_flushed.set(false);
+        self.commits.update(|count| count + 1);
         // Staying at the stronger setting would cost only time.
         let _ = set("PRAGMA synchronous = NORMAL");
         written
+    }
+
+    /// Work for another thread, when it is due. Left to SQLite, it would be done within some caller's commit.
+    pub(crate) fn checkpoint_if_due(&self) -> Option<impl FnOnce() + use<>> {
+        let path = (self.commits.get() >= COMMITS_A_CHECKPOINT).then(|| self.path.clone())?;
+        self.commits.set(0);
+        Some(move || {
+            let opened = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE);
+            let _ = opened.and_then(|own| own.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())));
+        })
     }
 
     /// Before a cursor or a head is given out, which a loss of power must not take back.

@@ -35,7 +35,7 @@ fn the_node_keeps_nothing_of_its_first_caller() {
 fn a_session_outlives_a_restart_and_a_crash() {
     prints(
         r#"hold 'pause; echo alive'; maia node restart >/dev/null
-        pid=$(node_pid); kill -KILL $pid; eventually maia node start >/dev/null
+        pid=$(node_pid); kill -KILL $pid; flock $MAIA_HOME/run/node.lock true; maia node start >/dev/null
         maia --json node status | json 'it["result"]["sessions"]'; release"#,
         "1\nalive",
     );
