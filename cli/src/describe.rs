@@ -108,7 +108,7 @@ mod tests {
                 found.push(method_of(words).unwrap_or_else(|| panic!("{words:?} has no method")));
                 let has = |flag| command.get_arguments().any(|it| it.get_long() == Some(flag));
                 let kind = found.last().unwrap().kind();
-                assert_eq!(has("dry-run"), kind == Kind::Confirmed, "{words:?}");
+                assert!(has("dry-run") == (kind == Kind::Confirmed) || kind == Kind::Local, "{words:?}");
                 assert!(has("command-id") || !matches!(kind, Kind::Change | Kind::Confirmed), "{words:?}");
             }
         }

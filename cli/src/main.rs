@@ -6,6 +6,7 @@ mod describe;
 mod exec;
 mod node;
 mod print;
+mod top;
 
 use std::process::ExitCode;
 

@@ -53,6 +53,11 @@ END;
 
 -- What it takes to run a background Session again.
 CREATE TABLE recipes (session TEXT PRIMARY KEY, recipe TEXT NOT NULL);
+-- Sessions that wait for room, in order. The ticket holds the caller's variables, until the Session has started.
+CREATE TABLE queue (seq INTEGER PRIMARY KEY, session TEXT NOT NULL UNIQUE, ticket TEXT NOT NULL);
+-- The memory that each command needed in its last few runs.
+CREATE TABLE peaks (seq INTEGER PRIMARY KEY, command TEXT NOT NULL, bytes INTEGER NOT NULL);
+CREATE INDEX peaks_by_command ON peaks (command);
 -- Each distinct policy, once.
 CREATE TABLE policies (digest TEXT PRIMARY KEY, policy TEXT NOT NULL);
 
@@ -100,5 +105,6 @@ CREATE TABLE events (
     code TEXT NOT NULL,
     subject TEXT,
     project TEXT,
-    reason TEXT
+    reason TEXT,
+    gate TEXT
 );

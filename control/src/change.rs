@@ -75,9 +75,7 @@ impl<'a> Change<'a> {
             }
             None => {
                 self.previewed.replace(Some(effects));
-                let message = format!("{} must be confirmed", self.draft.method);
-                let next_step = "see what it does with --dry-run, then pass --yes, or pipe `--json --dry-run` into --confirm-stdin";
-                Err(Error::new(Code::ConfirmationRequired, message, next_step))
+                Err(Error::unconfirmed(&self.draft.method))
             }
         }
     }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use crate::change::{Change, Terms};
 use crate::connection::{malformed, unknown_method};
 use crate::service::Call;
-use crate::{Result, events, grants, holds, node, policies, projects, receipts, sessions};
+use crate::{Result, events, governor, grants, holds, node, policies, projects, receipts, sessions};
 
 pub(crate) enum Answer {
     Result(Box<RawValue>),
@@ -42,6 +42,11 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
         Method::SessionStart => asked.change(sessions::start).await,
         Method::SessionResume => asked.change(sessions::resume).await,
         Method::SessionStop => asked.change(sessions::stop).await,
+        Method::SessionPause => asked.change(sessions::pause).await,
+        Method::SessionUnpause => asked.change(sessions::unpause).await,
+        Method::SessionUpdate => asked.change(sessions::update).await,
+        Method::SessionObserve => asked.read(governor::observe).await,
+        Method::NodeResources => asked.read(governor::resources).await,
         Method::SessionRename => asked.change(sessions::rename).await,
         Method::SessionArchive => asked.change(sessions::archive).await,
         Method::SessionList => asked.read(sessions::list).await,
@@ -79,6 +84,10 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
         | Method::Version
         | Method::Help
         | Method::PolicySchema
+        | Method::Top
+        | Method::NodeMetrics
+        | Method::NodeInstall
+        | Method::NodeUninstall
         | Method::NodeStart
         | Method::NodeRestart => Err(unknown_method(name)),
     }

@@ -153,6 +153,7 @@ pub(crate) async fn release(change: &Change<'_>, input: Release) -> Result<One> 
         store.put(&hold).and_then(|()| store.tell(Happening::HoldReleased, hold.id, hold.project_id))
     })?;
     change.service.live.holds.borrow_mut().retain(|held| held.id != hold.id);
+    change.service.live.room.notify_one();
     Ok(One { hold })
 }
 

@@ -5,6 +5,7 @@ mod change;
 mod connection;
 mod dispatch;
 mod events;
+mod governor;
 mod grants;
 mod holds;
 mod link;
@@ -30,7 +31,7 @@ use maia_supervisor_protocol::Startup;
 use tokio::task::spawn_local;
 
 use crate::service::{Live, Node, Service};
-use crate::store::{Durability, Store};
+use crate::store::{Durability, Store, Told};
 use crate::supervisor::Supervisor;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,7 +41,7 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
 /// Returns when the Node has been stopped, or the supervisor has gone.
 pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
-    let Startup { home, settings, pid, control_groups, owner_name, channel } = startup;
+    let Startup { home, settings, pid, control_groups, containment, owner_name, channel } = startup;
     let open = || {
         let store = Store::open(home.store(), settings)?;
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
@@ -58,7 +59,7 @@ pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
     drop(channel.send(&Ok(admissions), &[]));
 
     let started = tokio::time::Instant::now();
-    let node = Node { home, settings, pid, control_groups, owner_name, boot, started };
+    let node = Node { home, settings, pid, control_groups, containment, owner_name, boot, started };
     let live = Live { holds: holds.into(), ..Live::default() };
     let service = &*Box::leak(Box::new(Service {
         store,
@@ -70,9 +71,10 @@ pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
     let tasks = tokio::task::LocalSet::new();
     let served = tasks.block_on(&runtime, async {
         // A full disk must not keep the Node from starting.
-        let _ = service
-            .write(Durability::Written, |store| store.tell_why(Happening::NodeStarted, None, None, None));
+        let _ = service.write(Durability::Written, |store| store.tell_all(Told::of(Happening::NodeStarted)));
         sessions::recover(service, survivors).await.map_err(|error| io::Error::other(error.message))?;
+        spawn_local(governor::sample_for_ever(service));
+        spawn_local(sessions::serve_queue(service));
         let served = tokio::select! { failed = accept(service, listener) => failed,
         gone = service.supervisor.gone() => gone,
         () = service.live.stopped.notified() => Ok(()), };

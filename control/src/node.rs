@@ -7,7 +7,7 @@ use maia_supervisor_protocol::Request;
 
 use crate::change::Change;
 use crate::service::Call;
-use crate::store::Durability;
+use crate::store::{Durability, Told};
 use crate::{Result, sessions};
 
 pub(crate) async fn status(call: &Call<'_>, _: Status) -> Result<State> {
@@ -18,6 +18,7 @@ pub(crate) async fn status(call: &Call<'_>, _: Status) -> Result<State> {
         uptime_seconds: node.started.elapsed().as_secs(),
         sessions: sessions::active(&call.service.store)?.len(),
         control_groups: node.control_groups.clone(),
+        unit: node.containment.unit.clone(),
     };
     Ok(State { running: true, home: node.home.path().display().to_string(), node: Some(running) })
 }
@@ -42,8 +43,7 @@ pub(crate) async fn stop(change: &Change<'_>, input: Stop) -> Result<Stopped> {
 
     let turn = service.supervisor.turn().await;
     sessions::record_foreground(service);
-    let _ =
-        service.write(Durability::Synced, |store| store.tell_why(Happening::NodeStopped, None, None, None));
+    let _ = service.write(Durability::Synced, |store| store.tell_all(Told::of(Happening::NodeStopped)));
     let staying: Vec<_> =
         service.live.keepers.borrow().values().filter_map(|keeper| keeper.sandbox()).collect();
     let stopped = Stopped {

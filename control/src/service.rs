@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use maia_api::hold::Hold;
+use maia_api::resources::Containment;
 use maia_api::{Actor, Caller, CommandId, Error, Home, SessionId};
 use maia_policy_compiler::Settings;
 use tokio::sync::Notify;
@@ -14,6 +15,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::Result;
 use crate::connection::Connection;
+use crate::governor::Rate;
 use crate::sessions::{Keeper, Unrecorded};
 use crate::store::{Durability, Store};
 use crate::supervisor::Supervisor;
@@ -33,6 +35,7 @@ pub(crate) struct Node {
     pub(crate) settings: Settings,
     pub(crate) pid: i32,
     pub(crate) control_groups: Vec<String>,
+    pub(crate) containment: Containment,
     pub(crate) owner_name: Option<String>,
     /// The kernel's name for this boot.
     pub(crate) boot: String,
@@ -50,6 +53,11 @@ pub(crate) struct Live {
     pub(crate) commands: RefCell<HashSet<CommandId>>,
     /// Readers who are waiting for an event.
     pub(crate) followers: Cell<usize>,
+    /// A Session has got its keeper.
+    pub(crate) enlisted: Notify,
+    /// The queue may be able to move.
+    pub(crate) room: Notify,
+    pub(crate) host_rate: RefCell<Rate>,
     pub(crate) stopped: Notify,
 }
 

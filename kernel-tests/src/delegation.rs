@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
+const UNIFIED: &str = "/sys/fs/cgroup/unified";
 
-/// This process's own groups, if it is root and they are all v1.
+/// This process's own groups, if it is root and its controllers are all v1.
 pub(crate) fn own_groups() -> Option<Vec<PathBuf>> {
     let membership =
         fs::read_to_string("/proc/self/cgroup").ok().filter(|_| rustix::process::geteuid().is_root())?;
@@ -14,22 +15,33 @@ pub(crate) fn own_groups() -> Option<Vec<PathBuf>> {
         let (_, group) = groups.find(|(names, _)| names.split(',').any(|name| name == controller))?;
         Some(Path::new("/sys/fs/cgroup").join(controller).join(group))
     };
-    CONTROLLERS.into_iter().map(find).collect()
+    let unified =
+        membership.lines().find_map(|line| Some(Path::new(UNIFIED).join(line.strip_prefix("0::/")?)));
+    CONTROLLERS.into_iter().map(find).chain(unified.filter(|group| group.exists()).map(Some)).collect()
+}
+
+fn door(group: &Path) -> PathBuf {
+    group.join(if group.starts_with(UNIFIED) { "cgroup.procs" } else { "tasks" })
 }
 
 #[derive(Default)]
-pub(crate) struct Delegation(pub(crate) Vec<PathBuf>);
+pub(crate) struct Delegation(Vec<PathBuf>);
 
 impl Delegation {
     pub(crate) fn to(user: u32, name: &str) -> Self {
         let groups: Vec<_> = own_groups().expect("checked before").iter().map(|own| own.join(name)).collect();
         for group in &groups {
             fs::create_dir(group).unwrap();
-            for path in [group.clone(), group.join("tasks")] {
+            for path in [group.clone(), door(group)] {
                 std::os::unix::fs::chown(path, Some(user), Some(user)).unwrap();
             }
         }
         Self(groups)
+    }
+
+    /// The files by which a process joins.
+    pub(crate) fn doors(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().map(|group| door(group))
     }
 }
 

@@ -52,9 +52,9 @@ parent_groups() {
     field 'controlGroups[]' node status
 }
 
-# field PATH COMMAND...: one value of a command's result, as in `field session.state session show last`.
+# field FILTER COMMAND...: a jq filter, less its first dot, on a command's result, as in `field session.state session show last`.
 field() {
-    maia --json "${@:2}" | jq -r ".result.$1"
+    maia --json "${@:2}" | jq -r ".result | ${1/#[a-z]/.${1:0:1}}"
 }
 
 # refusal COMMAND...: the code and the exit status with which a command fails.

@@ -108,12 +108,20 @@ impl World {
     }
 
     pub fn command(&self, script: &str) -> Command {
-        let join: String =
-            self.groups.0.iter().map(|group| format!("echo 0 >{}/tasks\n", group.display())).collect();
         // Started in the background, the tests would have SIGINT ignored.
         let mut command = Command::new("/usr/bin/env");
-        command.args(["--default-signal", "/bin/bash"]);
-        command.arg("-c").arg(format!("{}{join}{script}", include_str!("prelude.bash")));
+        command.arg("--default-signal");
+        if self.user == User::Ordinary {
+            // On v2 only root can move a process into the groups.
+            let join = r#"while [ "$1" != -- ]; do echo 0 >"$1"; shift; done; shift; exec "$@""#;
+            command.args(["/bin/sh", "-c", join, "sh"]).args(self.groups.doors()).args([
+                "--",
+                "setpriv",
+                "--clear-groups",
+            ]);
+            command.args(["reuid", "regid"].map(|id| format!("--{id}={ORDINARY_ID}")));
+        }
+        command.args(["/bin/bash", "-c"]).arg(format!("{}{script}", include_str!("prelude.bash")));
         command.current_dir(self.path("work")).env_clear();
         command
             .envs([("LANG", "C.UTF-8"), ("TERM", "xterm")])
@@ -122,9 +130,8 @@ impl World {
         let places =
             [("HOME", "home"), ("MAIA_HOME", "maia"), ("OUTSIDE", "outside"), ("CANARY", "outside/canary")];
         command.envs(places.map(|(name, path)| (name, self.path(path))));
-        if self.user == User::Ordinary {
-            command.uid(ORDINARY_ID).gid(ORDINARY_ID);
-        }
+        // The tests themselves load the host.
+        command.envs([("MAIA_NODE_HEADROOM_ENABLED", "false"), ("MAIA_NODE_MAX_ACTIVE_SESSIONS", "1024")]);
         command
     }
 

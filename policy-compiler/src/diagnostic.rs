@@ -15,7 +15,7 @@ pub struct Diagnostic {
     pub subject: Subject,
     pub message: String,
     pub suggestion: String,
-    /// The flag or variable at fault, if it is not a file.
+    /// The flag at fault, if it is not a file.
     pub flag: Option<String>,
     pub location: Option<Location>,
 }

@@ -85,9 +85,14 @@ impl Document {
         }
     }
 
-    /// A number or a string, as it was written.
+    /// A number, a string or a boolean, as it was written.
     pub(crate) fn scalar<'a>(value: &'a Value) -> Option<&'a str> {
-        value.as_number_lit().map(|number| number.value).or(value.as_string_lit().map(|text| &*text.value))
+        match value {
+            Value::NumberLit(number) => Some(number.value),
+            Value::StringLit(text) => Some(&text.value),
+            Value::BooleanLit(switch) => Some(if switch.value { "true" } else { "false" }),
+            _ => None,
+        }
     }
 
     pub(crate) fn origin(&self, node: &impl Ranged) -> Origin {

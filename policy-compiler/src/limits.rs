@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use maia_plan::{GroupLimits, Limits, Origin};
+use maia_plan::{GroupLimits, Limits, LiveLimits, Origin};
 
+use crate::ceiling::Ceiling;
 use crate::diagnostic::{Diagnostics, Problem, Subject};
+use crate::flags::Flags;
+use crate::host::{Facts, Host};
+use crate::resolve::Context;
 use crate::values::{format_size, parse_duration, parse_number, parse_size};
 
 const MIB: u64 = 1 << 20;
@@ -97,6 +101,26 @@ fn defaults(host_memory: u64) -> LimitRules {
     let sources =
         LimitSources { profile: none, admitted, repositories, flags: none, no_limits: None, ceiling: none };
     combine(&sources, host_memory, &mut Diagnostics::default())
+}
+
+/// The limits that `flags` name, if the ceiling allows them.
+pub fn change_limits(host: &dyn Host, facts: &Facts, flags: &Flags) -> Result<LiveLimits, Diagnostics> {
+    let mut diagnostics = Diagnostics::default();
+    let (asked, ceiling) =
+        (flags.to_profile(&mut diagnostics).limits, Ceiling::load(Context { host, facts }, &mut diagnostics));
+    let (none, admitted, repositories) = (&LimitRules::new(), Vec::new(), Vec::new());
+    let ceiling = &ceiling.profile.limits;
+    let sources =
+        LimitSources { profile: none, admitted, repositories, flags: &asked, no_limits: None, ceiling };
+    combine(&sources, facts.memory_bytes, &mut diagnostics);
+    let [memory_bytes, processes, millicpus, timeout_ms] =
+        [Limit::Memory, Limit::Processes, Limit::Cpus, Limit::Timeout]
+            .map(|limit| asked.get(&limit).map(|(value, _)| *value));
+    if diagnostics.is_empty() {
+        Ok(LiveLimits { memory_bytes, processes, millicpus, timeout_ms })
+    } else {
+        Err(diagnostics)
+    }
 }
 
 pub(crate) fn above_defaults(rules: &LimitRules, host_memory: u64) -> impl Iterator<Item = (Limit, u64)> {

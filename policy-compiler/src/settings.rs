@@ -1,7 +1,6 @@
 //! The Node's settings: `config.jsonc`, and the `MAIA_NODE_*` variables that override it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use maia_plan::Origin;
 
@@ -10,48 +9,11 @@ use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::host::{Entry, Facts, Host};
 use crate::jsonc::Document;
 use crate::resolve::Context;
-use crate::values::{parse_duration, parse_number, parse_size};
+use crate::settings_table::{DEFAULTS, Settings, TABLE};
 
 /// In the Node's state folder.
 const SETTINGS_FILE: &str = "config.jsonc";
 pub(crate) const CEILING: &str = "ceiling";
-
-/// Those that are read once, when the Node starts. The ceiling is read at each launch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Settings {
-    /// For each Session.
-    pub max_output_bytes: u64,
-    pub max_events: u64,
-    pub event_retention: Duration,
-}
-
-const DEFAULTS: Settings = Settings {
-    max_output_bytes: 16 << 20,
-    max_events: 1_000_000,
-    event_retention: Duration::from_hours(30 * 24),
-};
-
-type Apply = fn(&mut Settings, &str) -> Result<(), Problem>;
-
-/// Each setting's key and variable.
-const TABLE: [(&str, &str, Apply); 3] = [
-    ("maxOutput", "MAIA_NODE_MAX_OUTPUT", |settings, text| {
-        let bytes = Some(parse_size(text)?).filter(|bytes| (1 << 10..=1 << 40).contains(bytes));
-        bytes.map(|it| settings.max_output_bytes = it).ok_or_else(|| out_of_range(text, "1KiB to 1TiB"))
-    }),
-    ("maxEvents", "MAIA_NODE_MAX_EVENTS", |settings, text| {
-        let count = Some(parse_number(text)?).filter(|it| it.fract() == 0.0 && (1.0..=1e12).contains(it));
-        count.map(|it| settings.max_events = it as u64).ok_or_else(|| out_of_range(text, "1 to 1e12"))
-    }),
-    ("eventRetention", "MAIA_NODE_EVENT_RETENTION", |settings, text| {
-        let age = Some(parse_duration(text)?).filter(|age| age.as_secs() > 0);
-        age.map(|it| settings.event_retention = it).ok_or_else(|| out_of_range(text, "1s up"))
-    }),
-];
-
-fn out_of_range(text: &str, range: &str) -> Problem {
-    Problem::new(format!("{text:?} is out of range"), format!("write a value from {range}"))
-}
 
 /// `host` has the Node's own variables. The ceiling is checked too.
 pub fn read_settings(host: &dyn Host, facts: &Facts) -> Result<Settings, Diagnostics> {
@@ -62,20 +24,28 @@ pub fn read_settings(host: &dyn Host, facts: &Facts) -> Result<Settings, Diagnos
             let Some((key, _, apply)) = TABLE.iter().find(|(key, ..)| *key == property.name.as_str()) else {
                 continue;
             };
-            let wrong_kind = Problem::new(format!("\"{key}\" must be a number or a string"), "write one");
-            let applied =
-                Document::scalar(&property.value).map_or(Err(wrong_kind), |it| apply(&mut settings, it));
+            let wrong_kind =
+                Problem::new(format!("\"{key}\" must be a number, a string, true or false"), "write one");
+            let applied = Document::scalar(&property.value)
+                .map_or(Err(wrong_kind), |it| apply(&mut settings, it).map_err(naming(key)));
             found.keep(&document.origin(&property.value), applied);
         }
     }
-    for (_, variable, apply) in TABLE {
+    for (key, variable, apply) in TABLE {
         if let Some(text) = context.variable(variable) {
-            found.keep(&Origin::Flag(variable.into()), apply(&mut settings, &text.to_string_lossy()));
+            found.keep(
+                &Origin::BuiltIn("the Node's variables"),
+                apply(&mut settings, &text.to_string_lossy()).map_err(naming(&format!("{variable} ({key})"))),
+            );
         }
     }
     let mut diagnostics = Diagnostics::default();
     diagnostics.append_about(Subject::Settings, found);
     if diagnostics.is_empty() { Ok(settings) } else { Err(diagnostics) }
+}
+
+fn naming(key: &str) -> impl FnOnce(Problem) -> Problem {
+    move |problem| Problem { message: format!("{key}: {}", problem.message), ..problem }
 }
 
 /// The settings file and its real path, if there is one.

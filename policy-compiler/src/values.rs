@@ -19,7 +19,7 @@ pub(crate) fn parse_size(text: &str) -> Result<u64, Problem> {
 }
 
 /// In the largest unit that keeps it whole, so that it reads back as the same size.
-pub(crate) fn format_size(bytes: u64) -> String {
+pub fn format_size(bytes: u64) -> String {
     let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
     let (shift, unit) =
         units.into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift).unwrap_or((0, "B"));

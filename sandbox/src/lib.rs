@@ -22,5 +22,5 @@ pub use files::watch::watch_folder;
 pub use identity::Authority;
 pub use inside::usher::{EntryChannel, UsherChannel};
 pub use launch::{Furnished, Launch, Launcher, SetupChannel};
-pub use messages::{Ending, Manner, Order, Recipient, Report};
+pub use messages::{Ending, Manner, Order, Recipient, Report, Traffic};
 pub use prepare::{InitChannel, Prepared, Workshop};

@@ -98,7 +98,7 @@ pub enum Report {
     Running,
     Stopped,
     /// No other process is left in the sandbox.
-    Ended(Ending),
+    Ended(Ending, Traffic),
     Failed(Failure),
 }
 
@@ -106,4 +106,11 @@ pub enum Report {
 pub enum Ending {
     Exited(u8),
     Signalled(i32),
+}
+
+/// What the processes that have been reaped moved from and to disks.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Traffic {
+    pub read_bytes: u64,
+    pub written_bytes: u64,
 }

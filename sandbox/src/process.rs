@@ -44,7 +44,7 @@ impl<'a> Fork<'a> {
     }
 
     /// Being born in a v2 group is cheap. Moving to one waits for an RCU grace period.
-    pub(crate) fn in_group(self, group: Option<BorrowedFd<'a>>) -> Self {
+    pub fn in_group(self, group: Option<BorrowedFd<'a>>) -> Self {
         Self { group, ..self }
     }
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 use maia_api::session::Enforcement;
 use maia_api::{Caller, Code, Error, Home};
 use maia_keeper::{Adopt, Confinement, to_error};
-use maia_plan::{Command, GroupLimits, Limits, MountKind, Plan};
+use maia_plan::{Command, GroupLimits, Limits, LiveLimits, MountKind, Plan};
 use maia_policy_compiler::Flags;
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::{Authority, Launcher, wall};
 use maia_supervisor_protocol::visit::{self, Hello};
-use maia_supervisor_protocol::{Holder, Launch, Launched, Resolved, SandboxId};
+use maia_supervisor_protocol::{Foreseen, Holder, Launch, Launched, Resolved, SandboxId};
 
 use crate::keepers::Keepers;
 use crate::policies::{Policies, Situation};
@@ -23,6 +23,9 @@ use crate::streams::Wiring;
 
 /// For a background Session's caller to get its answer. Its command is not worth waiting for, as a short one is.
 const BACKGROUND_START: Duration = Duration::from_millis(5);
+
+/// Of the paths that a Session can write to, whose volumes are watched.
+const MOST_WATCHED: usize = 64;
 
 /// A Node starts even on a host that cannot launch, so that it can say why.
 pub(crate) struct Launches {
@@ -67,12 +70,27 @@ impl Launches {
         policies: &mut Policies,
         caller: &Caller,
         flags: &Flags,
-    ) -> Result<Resolved, Error> {
+    ) -> Result<Foreseen, Error> {
         self.sandboxes.as_ref().map_err(Clone::clone)?;
         let situation = policies.situate(caller)?;
         let plan = policies.plan(caller, &situation.facts, flags)?;
         limited(&self.tree, &plan)?;
-        Ok(Resolved { place: situation.place(), policy: plan.report.clone() })
+        let resolved = Resolved { place: situation.place(), policy: plan.report.clone() };
+        Ok(Foreseen { resolved, limits: plan.limits.into(), consulted: caller.consulted.take() })
+    }
+
+    pub(crate) fn limit(&self, sandbox: SandboxId, limits: &LiveLimits) -> Result<(), Error> {
+        let (tree, name) = (self.tree.as_ref().map_err(Clone::clone)?, sandbox.to_string());
+        if let Some((limit, in_use)) = limits.memory_bytes.zip(tree.meters(&name).memory_bytes())
+            && limit < in_use
+        {
+            let message = format!(
+                "the Session holds {} MiB, so that limit would kill one of its processes",
+                in_use.div_ceil(1 << 20)
+            );
+            return Err(Error::invalid(message, "ask for more than that, or stop it first"));
+        }
+        tree.limit(&name, limits).map_err(to_error)
     }
 
     /// On success the Session's keeper has what was `passed` for it.
@@ -134,7 +152,7 @@ impl Launches {
             layer_name: digest,
         })?;
         if let Some((tree, limits)) = limited.filter(|_| plan.limits.group != self.default_limits.group) {
-            tree.limit(&id.to_string(), &limits).map_err(to_error)?;
+            tree.limit(&id.to_string(), &limits.into()).map_err(to_error)?;
         }
 
         let wiring = Wiring::new(&holder, passed, |file| sandboxes.launcher.view_input(file, user))?;
@@ -151,9 +169,12 @@ impl Launches {
             landlock_abi: facts.landlock_abi,
             uid: policies.users.ids(user).0,
             control_groups: parents.iter().map(|parent| format!("{parent}/{id}")).collect(),
+            limits: plan.limits.into(),
         };
-        let hello = Hello { version: visit::VERSION, session, run, place, enforcement, note };
-        let adopt = Adopt { hello, manner, timeout: plan.limits.timeout };
+        let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
+        let writable = writable.take(MOST_WATCHED).map(|mount| mount.path.clone().into()).collect();
+        let hello = Hello { version: visit::VERSION, session, run, place, enforcement, writable, note };
+        let adopt = Adopt { hello, manner };
         let for_keeper = Vec::from_iter(for_keeper.iter().map(AsFd::as_fd));
         keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))?;
         Ok(Launched { sandbox: id, hello: adopt.hello, policy: plan.report.clone() })

@@ -2,6 +2,7 @@
 //! control groups and launches Sessions. It has one thread, and never reads a Session's output.
 
 mod checks;
+mod gauges;
 mod host;
 mod keepers;
 mod launch;
@@ -9,9 +10,10 @@ mod operations;
 mod policies;
 mod pool;
 mod sandboxes;
+mod scope;
 mod spawner;
 mod start;
 mod storage;
 mod streams;
 
-pub use start::run;
+pub use start::{Role, run};

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
 use maia_api::policy::Written;
-use maia_api::{Error, Home};
+use maia_api::{Code, Error, Home};
 use maia_channel::Channel;
 use maia_sandbox::process::wait_for_events;
 use maia_supervisor_protocol::{Answer, Done, Request, SandboxId};
@@ -14,6 +14,7 @@ use rustix::event::PollFlags;
 use rustix::fs::AtFlags;
 
 use crate::checks;
+use crate::gauges::Gauges;
 use crate::launch::Launches;
 use crate::policies::Policies;
 
@@ -24,6 +25,7 @@ pub(crate) struct Supervisor {
     pub(crate) signals: SignalFd,
     pub(crate) policies: Policies,
     pub(crate) launches: Launches,
+    pub(crate) gauges: Gauges,
 }
 
 enum Ending {
@@ -36,22 +38,37 @@ enum Ending {
 }
 
 impl Supervisor {
-    pub(crate) fn serve(mut self) {
+    /// Fails if the Node did not mean to end.
+    pub(crate) fn serve(mut self) -> Result<(), Error> {
         let ending = loop {
             if let Some(ending) = self.take_turn() {
                 break ending;
             }
         };
-        // A socket that is left behind tells callers that the Node did not mean to end, so they start another.
-        if !matches!(ending, Ending::Broken) {
-            let _ = rustix::fs::unlinkat(&self.run, Home::SOCKET, AtFlags::empty());
-        }
-        let Ending::Asked(staying, stopper) = ending else { return self.launches.finish(Vec::new(), None) };
-        self.launches.finish(staying, stopper.as_ref().map(AsFd::as_fd));
-        // Control ends once it has written the reply.
-        let _ = self.channel.send(&Ok(Done.into()), &[]).and_then(|()| self.channel.receive());
+        let (staying, stopper) = match ending {
+            // The socket that is left behind tells callers so, and they start another Node.
+            Ending::Broken => {
+                self.launches.finish(Vec::new(), None);
+                return Err(Error::new(
+                    Code::NodeUnavailable,
+                    "one of the Node's processes has ended",
+                    "start it again",
+                ));
+            }
+            Ending::Told => (Vec::new(), None),
+            Ending::Asked(staying, stopper) => (staying, Some(stopper)),
+        };
+        let _ = rustix::fs::unlinkat(&self.run, Home::SOCKET, AtFlags::empty());
+        self.launches.finish(staying, stopper.as_ref().and_then(|it| it.as_ref().map(AsFd::as_fd)));
+        let _ = match stopper {
+            Some(_) => self.channel.send(&Ok(Done.into()), &[]),
+            None => rustix::net::shutdown(&self.channel, rustix::net::Shutdown::Write).map_err(Into::into),
+        };
+        // Control has the store to close, and systemd would kill it when this process ends.
+        while let Ok(Some(_)) = self.channel.receive() {}
         // Whoever asked for the stop waits for this connection to close, which it does as the process ends.
         std::mem::forget(stopper);
+        Ok(())
     }
 
     fn take_turn(&mut self) -> Option<Ending> {
@@ -91,7 +108,7 @@ impl Supervisor {
     fn answer(&mut self) -> Option<Ending> {
         let Ok(Some(request)) = self.channel.receive() else { return Some(Ending::Broken) };
         let mut passed = self.channel.take_descriptors();
-        let Self { policies, launches, .. } = self;
+        let Self { policies, launches, gauges, .. } = self;
         let answer = match request {
             Request::Finish(staying) => return Some(Ending::Asked(staying, passed.pop())),
             Request::Launch(launch) => {
@@ -99,6 +116,10 @@ impl Supervisor {
             }
             Request::Resolve(caller, flags) => launches.resolve(policies, &caller, &flags).map(Answer::from),
             Request::Locate(caller) => policies.locate(&caller).map(Answer::from),
+            Request::Measure(probe) => Ok(gauges.read(launches.tree.as_ref().ok(), &probe).into()),
+            Request::Limit(flags, sandbox) => policies.change_limits(&flags).and_then(|limits| {
+                sandbox.map_or(Ok(()), |sandbox| launches.limit(sandbox, &limits)).map(|()| limits.into())
+            }),
             Request::Check => Ok(checks::run(launches).into()),
             Request::ListProfiles(caller) => Ok(policies.list(&caller).into()),
             Request::ShowPolicy(caller, show) => policies.show(&caller, &show.policy).map(Answer::from),

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use maia_api::policy::Explain;
 use maia_api::{Caller, Code, Error, Home};
-use maia_plan::{Bytes, Limits, MountKind, Plan};
+use maia_plan::{Bytes, Limits, LiveLimits, MountKind, Plan};
 use maia_policy_compiler::{
     self as compiler, Admission, Explanation, Facts, Flags, ListedProfile, Report, Settings, Workspace,
 };
@@ -64,7 +64,7 @@ impl Policies {
             memo: Memo::default(),
             admissions: Vec::new(),
             users: Users::new(home),
-            memory_bytes: cgroups::memory_bytes(),
+            memory_bytes: cgroups::Bounds::find().memory_bytes(),
             landlock_abi: wall::abi().unwrap_or_default(),
         })
     }
@@ -146,6 +146,11 @@ impl Policies {
                 .chain(git_folder)
                 .chain(writable.map(|mount| (Fact::Writable, &*mount.path))),
         )
+    }
+
+    pub(crate) fn change_limits(&self, flags: &Flags) -> Result<LiveLimits, Error> {
+        let caller = Caller { folder: "/".into(), ..Caller::default() };
+        Ok(compiler::change_limits(&self.files(&caller), &self.facts_about(&caller), flags)?)
     }
 
     pub(crate) fn list(&self, caller: &Caller) -> Vec<ListedProfile> {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use maia_channel::{Channel, Ready};
 use maia_keeper::{Confinement, KeeperChannel, Post};
 use maia_plan::Limits;
-use maia_sandbox::cgroups::{Entrance, Tree};
+use maia_sandbox::cgroups::Tree;
 use maia_sandbox::process::{Fork, signal_queue, wait_for};
 use maia_sandbox::{Authority, Doing, Result, SetupChannel, Workshop};
 use maia_supervisor_protocol::SandboxId;
@@ -62,6 +62,8 @@ impl Spawner<'_> {
         let (ours, theirs) = SpawnerChannel::pair()?;
         let keep = self.tree.into_iter().flat_map(Tree::descriptors);
         let fork = Fork::new(c"maia-spawner", keep.chain([theirs.as_raw_fd(), self.keepers.descriptor()]));
+        let leaf = self.tree.map(Tree::open_leaf).transpose()?.flatten();
+        let fork = fork.in_group(leaf.as_ref().map(AsFd::as_fd));
         let body = || self.run(theirs).unwrap_or_else(|error| eprintln!("spawner: {error}"));
         // SAFETY: the supervisor has one thread, and `self` refers only to descriptors that are kept.
         unsafe { fork.run(body) }?;
@@ -155,10 +157,10 @@ impl Spawner<'_> {
         grouping: Grouping,
         children: &mut HashMap<Pid, Child>,
     ) -> Result<(SetupChannel, KeeperChannel)> {
-        let (entrance, memory) = match (grouping, self.tree.zip(self.default_limits.group)) {
-            (Grouping::Unlimited, _) => (Entrance::default(), None),
+        let (entrance, meters) = match (grouping, self.tree.zip(self.default_limits.group)) {
+            (Grouping::Unlimited, _) => Default::default(),
             (Grouping::Limited, Some((tree, limits))) => {
-                (tree.create(&id.to_string(), &limits)?, Some(tree.memory_events(&id.to_string())?))
+                (tree.create(&id.to_string(), &limits)?, tree.meters(&id.to_string()))
             }
             (Grouping::Limited, None) => unreachable!("limits are refused without a tree"),
         };
@@ -169,8 +171,8 @@ impl Spawner<'_> {
         let listener = self.keepers.listen(id).doing("make the keeper's socket")?;
         let (ours, theirs) = KeeperChannel::pair().doing("make a socket")?;
         let keep = [theirs.as_raw_fd(), sandbox.channel.as_raw_fd(), listener.as_raw_fd()];
-        let fork = Fork::new(c"maia-keeper", keep.into_iter().chain(memory.as_ref().map(AsRawFd::as_raw_fd)));
-        let post = Post { init: sandbox.channel, listener, memory };
+        let fork = Fork::new(c"maia-keeper", keep.into_iter().chain(meters.descriptors()));
+        let post = Post { init: sandbox.channel, listener, meters };
         let body = || maia_keeper::run(theirs, post, &self.confinement);
         // SAFETY: the spawner has one thread, and the keeper is given only the descriptors that are kept.
         children.insert(unsafe { fork.run(body) }.doing("fork a keeper")?, Child::Keeper(id));

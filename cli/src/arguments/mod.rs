@@ -65,6 +65,8 @@ pub(crate) enum Command {
     Session(SessionCommand),
     /// Short for `session list`
     Ps(Listing),
+    #[command(about = Method::Top.summary())]
+    Top,
     /// See, check, write and admit Execution Profiles
     #[command(subcommand)]
     Policy(PolicyCommand),
@@ -80,7 +82,7 @@ pub(crate) enum Command {
     /// Follow what happens
     #[command(subcommand)]
     Events(EventsCommand),
-    /// Start and stop the Node, which launches Sessions
+    /// Start, stop, install and inspect the Node, which launches Sessions
     #[command(subcommand)]
     Node(NodeCommand),
     #[command(about = Method::Doctor.summary())]
@@ -122,6 +124,14 @@ pub(crate) enum NodeCommand {
     },
     #[command(about = Method::NodeRestart.summary())]
     Restart(Changing),
+    #[command(about = Method::NodeResources.summary())]
+    Resources,
+    #[command(about = Method::NodeMetrics.summary())]
+    Metrics,
+    #[command(about = Method::NodeInstall.summary())]
+    Install(Consent),
+    #[command(about = Method::NodeUninstall.summary())]
+    Uninstall(Consent),
     #[command(about = Method::NodeCheck.summary())]
     Check,
 }
@@ -152,6 +162,14 @@ pub(crate) struct Revision {
 
 #[derive(Args)]
 pub(crate) struct Confirming {
+    #[command(flatten)]
+    pub(crate) consent: Consent,
+    #[command(flatten)]
+    pub(crate) changing: Changing,
+}
+
+#[derive(Args)]
+pub(crate) struct Consent {
     /// Go ahead without asking
     #[arg(long, short, conflicts_with = "confirm_stdin")]
     pub(crate) yes: bool,
@@ -161,8 +179,6 @@ pub(crate) struct Confirming {
     /// Carry out the `--json --dry-run` preview that is on standard input
     #[arg(long, help_heading = "For scripts")]
     pub(crate) confirm_stdin: bool,
-    #[command(flatten)]
-    pub(crate) changing: Changing,
 }
 
 /// Prints the help that was asked for, or what is wrong with the arguments, and returns the exit status.

@@ -82,21 +82,11 @@ pub(crate) struct Policy {
     /// Pass or set a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
-    /// Limit memory and swap together, as in 4GiB
-    #[arg(long, value_name = "SIZE")]
-    memory: Option<String>,
-    /// Limit processor time, as in 0.5
-    #[arg(long, value_name = "COUNT")]
-    cpus: Option<String>,
-    /// Limit processes and threads
-    #[arg(long, value_name = "COUNT")]
-    processes: Option<String>,
+    #[command(flatten)]
+    limits: Limits,
     /// Limit /tmp and /dev/shm together
     #[arg(long, value_name = "SIZE")]
     tmp: Option<String>,
-    /// End the command after this long, as in 10m
-    #[arg(long, value_name = "DURATION")]
-    timeout: Option<String>,
     /// Run without a control group: no limit on memory, processes or processors
     #[arg(long)]
     no_limits: bool,
@@ -109,6 +99,23 @@ pub(crate) struct Policy {
     publish: Vec<String>,
 }
 
+// Those that can change while a Session runs.
+#[derive(Args, Default)]
+pub(crate) struct Limits {
+    /// Limit memory and swap together, as in 4GiB
+    #[arg(long, value_name = "SIZE")]
+    pub(crate) memory: Option<String>,
+    /// Limit processor time, as in 0.5
+    #[arg(long, value_name = "COUNT")]
+    pub(crate) cpus: Option<String>,
+    /// Limit processes and threads
+    #[arg(long, value_name = "COUNT")]
+    pub(crate) processes: Option<String>,
+    /// End the command after this long, as in 10m
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) timeout: Option<String>,
+}
+
 impl From<Policy> for Flags {
     fn from(policy: Policy) -> Self {
         let bytes = |values: Vec<OsString>| values.into_iter().map(Bytes).collect();
@@ -118,11 +125,11 @@ impl From<Policy> for Flags {
             write: bytes(policy.write),
             deny: bytes(policy.deny),
             env: bytes(policy.env),
-            memory: policy.memory,
-            cpus: policy.cpus,
-            processes: policy.processes,
+            memory: policy.limits.memory,
+            cpus: policy.limits.cpus,
+            processes: policy.limits.processes,
             tmp: policy.tmp,
-            timeout: policy.timeout,
+            timeout: policy.limits.timeout,
             no_limits: policy.no_limits,
             net: policy.net,
             host_port: policy.host_port,

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use maia_api::session::State;
 use maia_api::{Method, Span};
 
-use super::policy::Policy;
+use super::policy::{Limits, Policy};
 use super::{Changing, Paging, Revision};
 
 #[derive(Subcommand)]
@@ -22,6 +22,9 @@ pub(crate) enum SessionCommand {
         /// A label to find it by
         #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
         label: Vec<(String, String)>,
+        /// If there is no room, wait for it in the queue
+        #[arg(long)]
+        queue: bool,
         /// The program and its arguments
         #[arg(trailing_var_arg = true, required = true)]
         command: Vec<OsString>,
@@ -69,9 +72,26 @@ pub(crate) enum SessionCommand {
         grace: Option<Span>,
     },
     #[command(about = Method::SessionStart.summary())]
-    Start(Target),
+    Start(Again),
     #[command(about = Method::SessionResume.summary())]
-    Resume(Target),
+    Resume(Again),
+    #[command(about = Method::SessionPause.summary())]
+    Pause(Target),
+    #[command(about = Method::SessionUnpause.summary())]
+    Unpause(Target),
+    #[command(about = Method::SessionUpdate.summary(), after_help = "Example: maia session update build --memory 8G")]
+    Update {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        limits: Limits,
+    },
+    #[command(about = Method::SessionObserve.summary())]
+    Observe {
+        /// Default: every Session that has not ended
+        #[arg(value_name = "REF")]
+        sessions: Vec<String>,
+    },
     #[command(about = Method::SessionRename.summary())]
     #[command(after_help = "Example: maia session rename last nightly --label team=data")]
     Rename {
@@ -118,6 +138,15 @@ pub(crate) struct Target {
 }
 
 #[derive(Args)]
+pub(crate) struct Again {
+    #[command(flatten)]
+    pub(crate) target: Target,
+    /// If there is no room, wait for it in the queue
+    #[arg(long)]
+    pub(crate) queue: bool,
+}
+
+#[derive(Args)]
 pub(crate) struct Listing {
     /// Every Project's, with archived Sessions and ended runs of `maia exec`
     #[arg(long, short)]
@@ -155,6 +184,8 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn state() -> impl TypedValueParser<Value = State> {
-    let words = PossibleValuesParser::new(["starting", "running", "stopping", "stopped", "failed"]);
+    let words = PossibleValuesParser::new([
+        "queued", "starting", "running", "paused", "stopping", "stopped", "failed",
+    ]);
     words.try_map(|word| serde_json::from_value(word.into()))
 }

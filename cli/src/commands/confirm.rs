@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Console, call, change_request};
 use crate::Result;
-use crate::arguments::{Changing, Confirming};
+use crate::arguments::{Changing, Confirming, Consent};
 use crate::node::Client;
 use crate::print::views;
 
@@ -24,27 +24,32 @@ impl Console {
         terms: Confirming,
         view: impl FnOnce(&O::Output) -> String,
     ) -> Result<()> {
-        let Confirming { yes, dry_run, confirm_stdin, changing } = terms;
+        let Confirming { consent: Consent { yes, dry_run, confirm_stdin }, changing } = terms;
         let request = match input {
             input if confirm_stdin => piped(input, caller, changing)?,
             None => unreachable!("the parser requires it"),
-            Some(input) if dry_run => {
-                let preview = preview(&Request::new(input, caller))?;
-                let text = || views::preview(&preview) + "Nothing has been changed.\n";
-                return self.printer.named(O::METHOD.name(), &preview, text);
-            }
+            Some(input) if dry_run => return self.show_preview(&preview(&Request::new(input, caller))?),
             Some(input) => Request {
                 confirmation: yes.then_some(Confirmation::Yes),
                 ..change_request(input, caller, changing)
             },
         };
-        let can_ask = self.may_ask && io::stdin().is_terminal() && io::stderr().is_terminal();
+
         // Tried first as it is, because a command that was done before needs no new consent.
         let done = match call(request.clone()) {
-            Err(error) if error.code == Code::ConfirmationRequired && can_ask => ask(request),
+            Err(error) if error.code == Code::ConfirmationRequired && self.can_ask() => ask(request),
             done => done,
         };
         self.printer.result::<O>(&done?, view)
+    }
+
+    pub(super) fn can_ask(self) -> bool {
+        self.may_ask && io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    pub(super) fn show_preview<O: Operation>(self, preview: &Preview<O>) -> Result<()> {
+        self.printer
+            .named(O::METHOD.name(), preview, || views::preview(preview) + "Nothing has been changed.\n")
     }
 }
 
@@ -64,18 +69,26 @@ fn ask<O: Operation>(request: Request<O>) -> Result<O::Output> {
             });
         }
         let lead = if agreed.is_some() { "What it would do has changed.\n" } else { "" };
-        // What was typed before the question is no answer to it.
-        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-        eprint!("{lead}{}Go ahead? [y/N] ", views::preview(&preview));
-        let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-        if !matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
-            return Err(Error::new(Code::Declined, "nothing has been changed", "answer y to go ahead"));
-        }
+        ask_person(&format!("{lead}{}", views::preview(&preview)))?;
         agreed = Some(preview.effects);
     }
 }
 
-fn piped<O: Operation>(input: Option<O>, caller: Option<Caller>, changing: Changing) -> Result<Request<O>> {
+pub(super) fn ask_person(effects: &str) -> Result<()> {
+    // What was typed before the question is no answer to it.
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+    eprint!("{effects}Go ahead? [y/N] ");
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    let is_agreed = matches!(&*answer.trim().to_lowercase(), "y" | "yes");
+    if is_agreed {
+        Ok(())
+    } else {
+        Err(Error::new(Code::Declined, "nothing has been changed", "answer y to go ahead"))
+    }
+}
+
+/// Its input and its confirmation.
+pub(super) fn read_preview<O: Operation>() -> Result<(O, String)> {
     #[derive(Deserialize)]
     struct Printed {
         command: String,
@@ -92,9 +105,12 @@ fn piped<O: Operation>(input: Option<O>, caller: Option<Caller>, changing: Chang
     if command != O::METHOD.name() {
         return Err(wrong(format!("it is of {command}")));
     }
-    let input = input
-        .map_or_else(|| serde_json::from_value(previewed), Ok)
-        .map_err(|error| wrong(error.to_string()))?;
+    Ok((serde_json::from_value(previewed).map_err(|error| wrong(error.to_string()))?, confirmation))
+}
+
+fn piped<O: Operation>(input: Option<O>, caller: Option<Caller>, changing: Changing) -> Result<Request<O>> {
+    let (previewed, confirmation) = read_preview()?;
+    let input = input.unwrap_or(previewed);
     // So that one preview acts once, however often it is piped in.
     let command_id = changing.command_id.or(format!("preview_{:.32}", sha256(&confirmation)).parse().ok());
     Ok(Request {

@@ -3,6 +3,7 @@
 mod confirm;
 mod doctor;
 mod follow;
+mod install;
 mod node;
 mod policy;
 mod records;
@@ -38,6 +39,7 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
         Some(Command::Doctor) => return doctor::run(printer),
         Some(Command::Session(command)) => return session::run(command, console),
         Some(Command::Ps(listing)) => session::list(listing, console),
+        Some(Command::Top) => crate::top::run(printer),
         Some(Command::Policy(command)) => policy::run(command, console),
         Some(Command::Project(command)) => records::project(command, console),
         Some(Command::Hold(command)) => records::hold(command, console),

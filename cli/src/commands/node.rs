@@ -1,13 +1,14 @@
 use std::io::ErrorKind;
 
 use maia_api::node::{Check, Restart, Start, State, Status, Stop, Stopped};
+use maia_api::resources::{Exposition, Metrics, Read};
 use maia_api::{Changed, Code, Request};
 
-use super::{Console, call, change_request};
+use super::{Console, call, change_request, install};
 use crate::Result;
 use crate::arguments::{Changing, NodeCommand};
 use crate::node::{self, Connection};
-use crate::print::views;
+use crate::print::{metrics, views};
 
 pub(super) fn run(command: NodeCommand, console: Console) -> Result<()> {
     let (printer, status) = (console.printer, Request::new(Status {}, None));
@@ -20,6 +21,13 @@ pub(super) fn run(command: NodeCommand, console: Console) -> Result<()> {
         NodeCommand::Stop { sessions, changing } => {
             printer.result::<Stop>(&stop(sessions, changing)?, |it| views::node::stopped(&it.result))
         }
+        NodeCommand::Resources => console.read(Read {}, None, views::resources::resources),
+        NodeCommand::Metrics => {
+            let text = metrics::render(&call(Request::new(Read {}, None))?);
+            printer.result::<Metrics>(&Exposition { text }, |it| it.text.clone())
+        }
+        NodeCommand::Install(consent) => install::install(consent, console),
+        NodeCommand::Uninstall(consent) => install::uninstall(consent, console),
         NodeCommand::Check => console.read(Check {}, None, |it| views::node::findings(&it.checks)),
         NodeCommand::Status => {
             let ask =
@@ -35,7 +43,7 @@ pub(super) fn run(command: NodeCommand, console: Console) -> Result<()> {
     }
 }
 
-fn stop(sessions: bool, changing: Changing) -> Result<Changed<Stopped>> {
+pub(super) fn stop(sessions: bool, changing: Changing) -> Result<Changed<Stopped>> {
     let request = change_request(Stop { sessions }, None, changing);
     let mut attempts = (0..node::ATTEMPTS).map(|_| try_to_stop(&request, sessions));
     let is_settled = |it: &Result<_>| !it.as_ref().is_err_and(|error| error.code == Code::NodeUnavailable);

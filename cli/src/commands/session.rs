@@ -1,16 +1,19 @@
 use std::time::Instant;
 
+use maia_api::resources::Observe;
 use maia_api::session::{
-    Archive, Create, List, One, Reason, Rename, Resume, Session, Show, Start, Stop, Wait,
+    Archive, Create, List, One, Pause, Reason, Rename, Resume, Session, Show, Start, Stop, Unpause, Update,
+    Wait,
 };
 use maia_api::{Code, Request, Span};
 use maia_plan::Bytes;
 
 use super::{Console, call, follow};
 use crate::arguments::Paging;
-use crate::arguments::session::{Listing, Reference, SessionCommand, Target};
+use crate::arguments::policy::Limits;
+use crate::arguments::session::{Again, Listing, Reference, SessionCommand, Target};
 use crate::node::{Client, caller, whereabouts};
-use crate::print::{status, views};
+use crate::print::{notice, status, views};
 use crate::{Result, exec};
 
 /// Returns the exit status.
@@ -18,11 +21,23 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
     let split = |it: Target| (it.reference.session, it.revision.expected_revision, it.changing);
     let brief = |changed: &maia_api::Changed<One>| views::session::brief(&changed.result.session);
     match command {
-        SessionCommand::Create { title, label, command, changing, policy } => {
+        SessionCommand::Create { title, label, queue, command, changing, policy } => {
             let arguments = command.into_iter().map(Bytes).collect();
-            let input =
-                Create { arguments, policy: (*policy).into(), title, labels: label.into_iter().collect() };
-            console.change(input, Some(caller()?), changing, |it| format!("{}\n", it.result.session.id))
+            let input = Create {
+                arguments,
+                policy: (*policy).into(),
+                title,
+                labels: label.into_iter().collect(),
+                queue,
+            };
+            console.change(input, Some(caller()?), changing, |it| {
+                it.result
+                    .session
+                    .waiting_for
+                    .iter()
+                    .for_each(|gate| notice(&format!("queued, waiting for {gate}")));
+                format!("{}\n", it.result.session.id)
+            })
         }
         SessionCommand::List(listing) => list(listing, console),
         SessionCommand::Show(Reference { session }) => {
@@ -39,13 +54,29 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             let (session, expected_revision, changing) = split(target);
             console.change(Stop { session, grace, expected_revision }, whereabouts(), changing, brief)
         }
-        SessionCommand::Start(target) => {
+        SessionCommand::Start(Again { target, queue }) => {
             let (session, expected_revision, changing) = split(target);
-            console.change(Start { session, expected_revision }, Some(caller()?), changing, brief)
+            console.change(Start { session, queue, expected_revision }, Some(caller()?), changing, brief)
         }
-        SessionCommand::Resume(target) => {
+        SessionCommand::Resume(Again { target, queue }) => {
             let (session, expected_revision, changing) = split(target);
-            console.change(Resume { session, expected_revision }, Some(caller()?), changing, brief)
+            console.change(Resume { session, queue, expected_revision }, Some(caller()?), changing, brief)
+        }
+        SessionCommand::Pause(target) => {
+            let (session, expected_revision, changing) = split(target);
+            console.change(Pause { session, expected_revision }, whereabouts(), changing, brief)
+        }
+        SessionCommand::Unpause(target) => {
+            let (session, expected_revision, changing) = split(target);
+            console.change(Unpause { session, expected_revision }, whereabouts(), changing, brief)
+        }
+        SessionCommand::Update { target, limits: Limits { memory, cpus, processes, timeout } } => {
+            let (session, expected_revision, changing) = split(target);
+            let input = Update { session, memory, cpus, processes, timeout, expected_revision };
+            console.change(input, whereabouts(), changing, |it| views::session::updated(&it.result.session))
+        }
+        SessionCommand::Observe { sessions } => {
+            console.read(Observe { sessions }, whereabouts(), views::resources::observed)
         }
         SessionCommand::Rename { target, new_title, title, label, remove_label: remove_labels } => {
             let (session, expected_revision, changing) = split(target);

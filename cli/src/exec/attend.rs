@@ -15,7 +15,7 @@ use super::input;
 use super::signals::{Caught, Reach, Signals};
 use super::streams::Streams;
 use super::terminal::Terminal;
-use crate::node;
+use crate::{node, print};
 
 type KeeperChannel = Channel<Instruction, Reply<Event>, JsonLines>;
 
@@ -94,6 +94,7 @@ impl Attendant {
                     Ready::Message(reply) => match reply.0? {
                         Event::Ended(end) => return Ok(end),
                         Event::Stopped => self.suspend(),
+                        Event::Notice(text) => self.notice(&text),
                         _ => return Err(node::unexpected()),
                     },
                     Ready::Nothing => has_news = false,
@@ -152,6 +153,16 @@ impl Attendant {
             _ => {}
         }
         self.tell(Instruction::Signal(caught.number));
+    }
+
+    /// A terminal may be raw, and then needs the carriage return.
+    fn notice(&self, text: &str) {
+        let end = if self.terminal.is_some() && rustix::termios::isatty(rustix::stdio::stderr()) {
+            "\r"
+        } else {
+            ""
+        };
+        print::notice(&(print::plain(text) + end));
     }
 
     /// Stops as the command has, so that the shell sees a stopped job, and returns after `fg` or `bg`.

@@ -3,6 +3,7 @@
 mod client;
 mod inherited;
 mod start;
+pub(crate) mod systemd;
 
 use std::env;
 use std::fs;
@@ -16,6 +17,7 @@ use maia_channel::{Channel, JsonLines, peer_is};
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::client::{ATTEMPTS, Client, give_up};
+pub(crate) use self::start::{make_home, program};
 
 /// Each message gives the channel its types.
 pub(crate) struct Connection(pub(crate) Channel<(), (), JsonLines>);
@@ -85,7 +87,13 @@ pub(crate) fn caller() -> Result<Caller, Error> {
         })?;
     let environment = env::vars_os().map(|(name, value)| (name.into(), value.into())).collect();
     let identity = Some((metadata.dev(), metadata.ino()));
-    Ok(Caller { folder: folder.into(), identity, environment, inherited: inherited::read() })
+    Ok(Caller {
+        folder: folder.into(),
+        identity,
+        environment,
+        inherited: inherited::read(),
+        ..Caller::default()
+    })
 }
 
 pub(crate) fn home_path() -> Result<PathBuf, Error> {

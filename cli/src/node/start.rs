@@ -1,41 +1,69 @@
 //! Starts the Node, once, however many commands want it at the same time.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, io};
 
 use maia_api::{Code, Error, Home};
 
+use super::systemd::{self, UnitState};
 use super::{Connection, home_path, unusable_home};
 
 const OWNER_ONLY: u32 = 0o700;
 const STICKY: u32 = 0o1000;
-/// How systemd-run finds the user's manager.
-const BUS_VARIABLES: [&str; 2] = ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+/// `false` keeps the Node out of a service, for a caller whose mounts the service would not see.
+const SERVICE_VARIABLE: &str = "MAIA_NODE_SERVICE";
+/// For systemd to finish with a unit of the same name.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// Of a service that ends with no word, before another way is taken.
+const TRIES: u32 = 5;
+const PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) fn start() -> Result<Connection, Error> {
-    let home = make_home(&home_path()?).map_err(unusable_home)?;
+    let home = make_home()?;
     let lock = private_file(&home.run().join("start.lock")).and_then(|lock| lock.lock().map(|()| lock));
     let _lock = lock.map_err(unusable_home)?;
     if let Some(connection) = Connection::to_running()? {
         return Ok(connection);
     }
-    let program = env::current_exe().map_err(Error::during("find this program"))?.with_file_name("maia-node");
-    if !program.exists() {
-        let next_step = "install maia-node in the same folder as maia";
-        return Err(Error::new(Code::Failed, format!("{} is missing", program.display()), next_step));
-    }
-    // Without a scope the Node still starts, and refuses what needs a control group.
-    let in_scope = Path::new("/run/systemd/system").exists().then(|| delegated_scope(&program));
-    let answer = in_scope.into_iter().chain([Command::new(&program)]).find_map(|command| run(command, &home));
-    let failed = || did_not_start(&home);
-    answer.ok_or_else(failed)??;
-    Connection::to_running()?.ok_or_else(failed)
+    let mut variables: Vec<_> =
+        env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"MAIA_NODE_")).collect();
+    let has_settings = !variables.is_empty();
+    variables.push((Home::VARIABLE.into(), home.path().into()));
+    let starter = Starter { program: program()?, home, variables };
+    let wants_service = env::var_os(SERVICE_VARIABLE).is_none_or(|value| value != "false");
+    // Each way is for a host on which the one before cannot be had. With the last, the Node may get no control
+    // group, and then refuses what needs one.
+    let started =
+        (wants_service && systemd::can_run_service()).then(|| starter.as_service(has_settings)).flatten();
+    let started = started.or_else(|| {
+        systemd::is_booted().then(|| starter.as_daemon(systemd::scope(&starter.program))).flatten()
+    });
+    let started = started.or_else(|| starter.as_daemon(Command::new(&starter.program)));
+    started.unwrap_or_else(|| Err(starter.did_not_start()))
 }
 
-fn make_home(path: &Path) -> io::Result<Home> {
+pub(crate) fn program() -> Result<PathBuf, Error> {
+    let program = env::current_exe().map_err(Error::during("find this program"))?.with_file_name("maia-node");
+    let missing = || {
+        Error::new(
+            Code::Failed,
+            format!("{} is missing", program.display()),
+            "install maia-node in the same folder as maia",
+        )
+    };
+    if program.exists() { Ok(program) } else { Err(missing()) }
+}
+
+pub(crate) fn make_home() -> Result<Home, Error> {
+    make_home_at(&home_path()?).map_err(unusable_home)
+}
+
+fn make_home_at(path: &Path) -> io::Result<Home> {
     let make = |path: &Path| DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(path);
     make(path)?;
     let home = Home::new(fs::canonicalize(path)?);
@@ -57,31 +85,69 @@ fn private_file(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(0o600).open(path)
 }
 
-/// A scope lasts while any process is in it, so Sessions outlive the Node.
-fn delegated_scope(program: &Path) -> Command {
-    let mut command = Command::new("/usr/bin/systemd-run");
-    command.args((!rustix::process::geteuid().is_root()).then_some("--user"));
-    command.args(["--scope", "--quiet", "--collect", "--no-ask-password", "--description=Maia Node"]);
-    command
-        .arg(format!("--unit=maia-{}", std::process::id()))
-        .args(["--property=Delegate=yes", "--"])
-        .arg(program);
-    command
+struct Starter {
+    home: Home,
+    program: PathBuf,
+    variables: Vec<(OsString, OsString)>,
 }
 
-/// Whether the Node started. `None` if `command` cannot start one.
-fn run(mut command: Command, home: &Home) -> Option<Result<(), Error>> {
-    let is_passed = |name: &str| name.starts_with("MAIA_NODE_") || BUS_VARIABLES.contains(&name);
-    command.env_clear().envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed)));
-    command.env(Home::VARIABLE, home.path()).stdin(Stdio::null()).stdout(Stdio::piped());
-    let mut child = command.stderr(private_file(&home.log()).ok()?).spawn().ok()?;
-    let answer = serde_json::from_reader(io::BufReader::new(child.stdout.take()?));
-    // This fails only where the caller has SIGCHLD ignored, and then there is nothing to reap.
-    let has_refused = child.wait().is_ok_and(|status| status.code().is_some_and(|code| code != 0));
-    // One that was killed as it started says nothing against this way of starting it.
-    answer.ok().or_else(|| (!has_refused).then(|| Err(did_not_start(home))))
-}
+/// Each way gives `None` if it cannot be had.
+impl Starter {
+    fn as_service(&self, has_settings: bool) -> Option<Result<Connection, Error>> {
+        let (mut unit, deadline) = (self.home.unit_name(), Instant::now() + PATIENCE);
+        let mut failures = 0..TRIES;
+        while Instant::now() < deadline {
+            if let Some(started) = self.run(systemd::transient_service(&unit, &self.program, &self.variables))
+            {
+                return Some(started);
+            }
+            match systemd::state_of(&unit)? {
+                // The installed unit would not have the caller's settings.
+                UnitState::Installed if has_settings => unit.push_str("-once"),
+                UnitState::Installed | UnitState::Busy { is_installed: true } => {
+                    return self
+                        .run(systemd::systemctl(&["start", &unit]))
+                        .or(Some(Err(self.did_not_start())));
+                }
+                UnitState::Busy { .. } => std::thread::sleep(PAUSE),
+                // It may just have gone, or have been killed as it started.
+                UnitState::Absent if failures.next().is_none() => return None,
+                UnitState::Absent => {}
+            }
+        }
+        Some(Err(self.did_not_start()))
+    }
 
-fn did_not_start(home: &Home) -> Error {
-    Error::new(Code::NodeUnavailable, "the Node did not start", format!("see {}", home.log().display()))
+    fn as_daemon(&self, mut command: Command) -> Option<Result<Connection, Error>> {
+        if command.get_program() == self.program {
+            command.env_clear();
+        }
+        command.envs(self.variables.iter().cloned());
+        self.run(command)
+    }
+
+    /// The command's output closes when the Node is ready, or has failed.
+    fn run(&self, mut command: Command) -> Option<Result<Connection, Error>> {
+        let _ = fs::remove_file(self.home.start_failure());
+        command.stdin(Stdio::null()).stdout(Stdio::piped());
+        let mut child = command.stderr(private_file(&self.home.log()).ok()?).spawn().ok()?;
+        let _ = io::copy(&mut child.stdout.take()?, &mut io::sink());
+        // This fails only where the caller has SIGCHLD ignored, and then there is nothing to reap.
+        let has_refused = child.wait().is_ok_and(|status| status.code().is_some_and(|code| code != 0));
+        let failure = fs::read(self.home.start_failure())
+            .ok()
+            .and_then(|text| serde_json::from_slice::<Error>(&text).ok());
+        if let Some(failure) = failure.filter(|failure| failure.code != Code::NodeAlreadyRunning) {
+            return Some(Err(failure));
+        }
+        // One that was killed as it started says nothing against this way of starting it.
+        let lost = || (!has_refused).then(|| self.did_not_start());
+        Connection::to_running().transpose().or_else(|| lost().map(Err))
+    }
+
+    fn did_not_start(&self) -> Error {
+        let journal = systemd::is_booted().then(|| format!(", and the journal of {}", self.home.unit_name()));
+        let next_step = format!("see {}{}", self.home.log().display(), journal.unwrap_or_default());
+        Error::new(Code::NodeUnavailable, "the Node did not start", next_step)
+    }
 }

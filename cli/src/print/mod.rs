@@ -1,6 +1,7 @@
 //! Results and errors, for people and for programs.
 
 mod diagnostics;
+pub(crate) mod metrics;
 pub(crate) mod output;
 pub(crate) mod status;
 pub(crate) mod views;
@@ -94,7 +95,7 @@ pub(crate) fn notice(text: &str) {
 }
 
 /// Paths, profiles and titles come from anywhere, so their control characters must not reach a terminal.
-fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     let is_active = |letter: char| {
         letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };

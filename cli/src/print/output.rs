@@ -57,6 +57,13 @@ impl OutputWriter {
     }
 }
 
+/// One line as plain text: what follows its last carriage return, with no colours.
+pub(crate) fn without_sequences(line: &str) -> String {
+    let tamed = OutputWriter::new().tame(line.rsplit('\r').next().unwrap_or_default()).replace('\t', "    ");
+    let mut parts = tamed.split(ESCAPE);
+    parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once(['m', 'K'])?.1))).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,6 +4,8 @@ use maia_policy_compiler::{Diagnostic, Diagnostics, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::resources::Gate;
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Error {
@@ -13,6 +15,8 @@ pub struct Error {
     pub retryable: bool,
     /// What it is about: the candidates for a reference, a hold, a Session that could not start.
     pub ids: Vec<String>,
+    /// What was closed, when a start was refused for lack of room.
+    pub gate: Option<Box<Gate>>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -69,12 +73,18 @@ impl Error {
             next_step: next_step.into(),
             retryable,
             ids: Vec::new(),
+            gate: None,
             diagnostics: Vec::new(),
         }
     }
 
     pub fn invalid(message: impl Into<String>, next_step: impl Into<String>) -> Self {
         Self::new(Code::InvalidInput, message, next_step)
+    }
+
+    pub fn unconfirmed(method: &str) -> Self {
+        let next_step = "see what it does with --dry-run, then pass --yes, or pipe `--json --dry-run` into --confirm-stdin";
+        Self::new(Code::ConfirmationRequired, format!("{method} must be confirmed"), next_step)
     }
 
     pub fn about(mut self, id: impl Display) -> Self {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::resources::GateName;
 use crate::session::Reason;
 use crate::{ProjectId, Span, Time};
 
@@ -17,6 +18,8 @@ pub struct Event {
     pub project_id: Option<ProjectId>,
     /// Why a Session ended.
     pub reason: Option<Reason>,
+    /// What a start was refused for, or waits for.
+    pub gate: Option<GateName>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +50,22 @@ pub enum Happening {
     SessionRenamed,
     #[serde(rename = "session.archived")]
     SessionArchived,
+    #[serde(rename = "session.queued")]
+    SessionQueued,
+    #[serde(rename = "session.admitted")]
+    SessionAdmitted,
+    #[serde(rename = "session.paused")]
+    SessionPaused,
+    #[serde(rename = "session.unpaused")]
+    SessionUnpaused,
+    #[serde(rename = "session.updated")]
+    SessionUpdated,
+    #[serde(rename = "session.out_of_memory")]
+    SessionOutOfMemory,
+    #[serde(rename = "admission.refused")]
+    AdmissionRefused,
+    #[serde(rename = "disk.low")]
+    DiskLow,
     #[serde(rename = "grant.admitted")]
     GrantAdmitted,
     #[serde(rename = "grant.revoked")]

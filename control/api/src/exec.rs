@@ -86,12 +86,14 @@ pub enum Instruction {
     Signal(i32),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     /// Comes with the terminal's master if there is a terminal, then the view of the file if one was made.
     Started,
     Stopped,
+    /// For the person who is waiting.
+    Notice(String),
     Ended(End),
 }
 

@@ -9,6 +9,9 @@ impl Home {
     /// In [`Home::run`].
     pub const SOCKET: &str = "node.sock";
 
+    /// Makes `maia-node` the main process of a systemd service.
+    pub const SERVICE_FLAG: &str = "--service";
+
     /// `path` is absolute and free of links.
     pub fn new(path: PathBuf) -> Self {
         Self(path)
@@ -35,6 +38,16 @@ impl Home {
     /// Holds a socket for each keeper.
     pub fn keepers(&self) -> PathBuf {
         self.run().join("keepers")
+    }
+
+    /// Holds the error with which a Node last failed to start.
+    pub fn start_failure(&self) -> PathBuf {
+        self.run().join("failure.json")
+    }
+
+    /// Of its Node's systemd service, without the suffix.
+    pub fn unit_name(&self) -> String {
+        format!("maia-{:.8}", maia_policy_compiler::sha256(self.0.as_os_str().as_encoded_bytes()))
     }
 
     pub fn log(&self) -> PathBuf {

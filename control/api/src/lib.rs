@@ -15,6 +15,7 @@ pub mod policy;
 pub mod project;
 pub mod receipt;
 mod registry;
+pub mod resources;
 pub mod session;
 mod values;
 mod wire;

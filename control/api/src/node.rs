@@ -37,6 +37,8 @@ pub struct Running {
     pub sessions: usize,
     /// The groups that hold every Session's. Empty where the Node has none.
     pub control_groups: Vec<String>,
+    /// Its systemd service, if it has one.
+    pub unit: Option<String>,
 }
 
 /// The connection closes when the Node is gone.
@@ -126,4 +128,20 @@ pub struct Help {
 pub struct Commands {
     /// Each with its name, method, kind, summary, usage and arguments.
     pub commands: Vec<Value>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Install {}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Uninstall {}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Installed {
+    pub unit: String,
+    /// What was done.
+    pub steps: Vec<String>,
 }

@@ -4,7 +4,7 @@ use schemars::{JsonSchema, Schema, schema_for};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Changed, List, event, exec, hold, node, policy, project, receipt, session};
+use crate::{Changed, List, event, exec, hold, node, policy, project, receipt, resources, session};
 
 /// An operation's input.
 pub trait Operation: Clone + Serialize + DeserializeOwned + JsonSchema {
@@ -89,6 +89,14 @@ operations! {
         "The same as start: the ID, the private home and the output are kept";
     SessionStop "session.stop" Change session::Stop => Changed<session::One>,
         "Send SIGTERM to all of a Session's processes, wait, then kill them";
+    SessionPause "session.pause" Change session::Pause => Changed<session::One>,
+        "Freeze all of a Session's processes. They keep their memory";
+    SessionUnpause "session.unpause" Change session::Unpause => Changed<session::One>,
+        "Let a paused Session go on";
+    SessionUpdate "session.update" Change session::Update => Changed<session::One>,
+        "Change a Session's limits, at once and for its later runs";
+    SessionObserve "session.observe" Read resources::Observe => resources::Observed,
+        "Show what Sessions are using";
     SessionRename "session.rename" Change session::Rename => Changed<session::One>,
         "Change a Session's title or labels";
     SessionArchive "session.archive" Change session::Archive => Changed<session::One>,
@@ -146,6 +154,16 @@ operations! {
         "Stop the Node. Sessions keep running";
     NodeRestart "node.restart" Local node::Restart => node::State,
         "Stop the Node and start it again. Sessions keep running";
+    NodeResources "node.resources" Read resources::Read => resources::Resources,
+        "Show the host's room, and where it goes";
+    NodeMetrics "node.metrics" Local resources::Metrics => resources::Exposition,
+        "Print the same in Prometheus's text format";
+    Top "top" Local resources::Top => resources::Resources,
+        "Watch the host and its Sessions, and pause or stop them";
+    NodeInstall "node.install" Local node::Install => node::Installed,
+        "Have systemd keep the Node running, through logouts and reboots";
+    NodeUninstall "node.uninstall" Local node::Uninstall => node::Installed,
+        "Undo `node install`. Sessions and records stay";
     NodeCheck "node.check" Read node::Check => node::Findings,
         "Say what the Node finds of each thing that a launch needs";
 }

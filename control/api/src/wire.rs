@@ -1,5 +1,6 @@
 //! On the Node's socket a caller sends a [`Request`] and gets a [`Reply`], each a line of JSON.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -43,11 +44,16 @@ pub struct Caller {
     pub environment: Vec<(Bytes, Bytes)>,
     #[serde(default)]
     pub inherited: Inherited,
+    /// Which of `environment` have been asked for, so that a queued Session stores no other.
+    #[serde(skip)]
+    pub consulted: RefCell<Vec<usize>>,
 }
 
 impl Caller {
     pub fn variable(&self, name: &OsStr) -> Option<&OsStr> {
-        self.environment.iter().find(|(known, _)| known.0 == name).map(|(_, value)| &**value)
+        let index = self.environment.iter().position(|(known, _)| known.0 == name)?;
+        self.consulted.borrow_mut().push(index);
+        Some(&self.environment[index].1)
     }
 
     /// The path in a variable, unless it is empty.

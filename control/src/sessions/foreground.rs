@@ -134,7 +134,8 @@ impl Pending {
             self.keeper.finished.get_or_init(|| *finished);
         }
         let mut kept = first_record(service, self.origin.clone(), hello, Some(policy))?;
-        let sandbox = Some(self.keeper.sandbox.get_or_init(|| (*sandbox, hello.enforcement.clone())).clone());
+        self.keeper.introduce(*sandbox, hello);
+        let sandbox = self.keeper.sandbox.get().cloned();
         if let Some(finished) = self.keeper.finished.get() {
             return kept.save_end(store, finished, sandbox).map(|()| kept);
         }
@@ -164,8 +165,8 @@ pub(super) fn first_record(
 }
 
 /// Gives the keeper of a recorded Session all that it may not have been told.
-pub(super) fn attach(service: &Service, keeper: &Rc<Keeper>, Kept { session, .. }: &Kept) {
-    keeper.enlist(service, session.id);
+pub(super) fn attach(service: &Service, keeper: &Rc<Keeper>, kept @ Kept { session, .. }: &Kept) {
+    keeper.enlist(service, kept);
     if session.mode == Mode::Foreground
         // Without the file, its end is lost only if the Node is down at that moment.
         && let Ok(file) = ensure_output(service, session.id)
@@ -195,6 +196,9 @@ pub(crate) async fn enter(change: &Change<'_>, Enter { session, arguments, strea
                 "was run by `maia exec`, and takes no other command",
                 "use `maia session create`",
             ));
+        }
+        None if session.state == State::Paused => {
+            return Err(refuse("is paused", "`maia session unpause` lets it go on"));
         }
         None => {
             return Err(refuse(

@@ -1,20 +1,23 @@
 //! Listens to a Session's keeper, and keeps the record true to what it says.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io::ErrorKind;
 use std::rc::Rc;
 use std::time::Duration;
 
+use maia_api::resources::{Gate, GateName};
 use maia_api::session::{End, Enforcement, Mode, Reason, StopOrder};
 use maia_api::{Code, Error, SessionId, Time};
 use maia_channel::JsonLines;
 use maia_supervisor_protocol::SandboxId;
 use maia_supervisor_protocol::output::Status;
-use maia_supervisor_protocol::visit::{Finished, News, Request, Visit};
+use maia_supervisor_protocol::visit::{Finished, Hello, News, Request, Visit};
 
 use super::logs::open_output;
+use super::queue;
 use super::record::Kept;
 use crate::Result;
+use crate::governor::Gauge;
 use crate::link::Link;
 use crate::service::Service;
 use crate::store::{Durability, Store, json};
@@ -27,21 +30,45 @@ pub(crate) struct Keeper {
     pub(super) sandbox: OnceCell<(SandboxId, Enforcement)>,
     /// Known here even while it cannot be stored.
     pub(super) finished: OnceCell<Finished>,
+    pub(crate) gauge: RefCell<Gauge>,
     is_followed: Cell<bool>,
+    /// Requests whose [`News::Done`] is still to come.
+    unanswered: Cell<u32>,
 }
 
 impl Keeper {
     pub(super) fn new(visit: Visit) -> Rc<Self> {
-        let (sandbox, finished, is_followed) = Default::default();
-        Rc::new(Self { link: Link::new(visit), sandbox, finished, is_followed })
+        let (sandbox, finished, gauge, is_followed, unanswered) = Default::default();
+        Rc::new(Self { link: Link::new(visit), sandbox, finished, gauge, is_followed, unanswered })
     }
 
     pub(super) fn of(service: &Service, id: SessionId) -> Option<Rc<Self>> {
         service.live.keepers.borrow().get(&id).cloned()
     }
 
-    pub(super) fn enlist(self: &Rc<Self>, service: &Service, id: SessionId) {
-        service.live.keepers.borrow_mut().insert(id, self.clone());
+    pub(super) fn enlist(self: &Rc<Self>, service: &Service, kept: &Kept) {
+        // A Node that starts later cannot tell whether it has settled, and gives it the benefit only while it is young.
+        let settling_ms = service.node.settings.settling_time.as_millis() as u64;
+        let is_young =
+            kept.session.started_at.is_none_or(|at| Time::now().0 < at.0.saturating_add(settling_ms));
+        self.gauge.borrow_mut().reserve(if is_young { kept.reserved_bytes } else { 0 });
+        service.live.keepers.borrow_mut().insert(kept.session.id, self.clone());
+        service.live.enlisted.notify_one();
+    }
+
+    pub(super) fn introduce(&self, sandbox: SandboxId, hello: &Hello) {
+        self.sandbox.get_or_init(|| (sandbox, hello.enforcement.clone()));
+        self.gauge.borrow_mut().writable = hello.writable.clone();
+    }
+
+    /// For a request that is answered with [`News::Done`].
+    pub(super) fn ask(&self, request: &Request) {
+        let is_sent = self.link.channel.borrow().try_send(request, &[]).is_ok();
+        self.unanswered.update(|count| count + u32::from(is_sent));
+    }
+
+    pub(super) fn has_answered(&self) -> bool {
+        self.unanswered.get() == 0 || self.finished.get().is_some()
     }
 
     /// While the Session runs.
@@ -79,7 +106,11 @@ impl Keeper {
                     service.live.changed.notify_waiters();
                 }
                 Ok(Some(News::Ended(finished))) => break Some(*finished),
-                Ok(Some(News::Hello(_))) => {}
+                Ok(Some(News::Done)) => {
+                    self.unanswered.update(|count| count.saturating_sub(1));
+                    service.live.changed.notify_waiters();
+                }
+                Ok(Some(News::Hello(hello))) => self.gauge.borrow_mut().writable = hello.writable,
                 // What cannot be understood is no proof that the Session has ended.
                 Err(error) if error.kind() == ErrorKind::InvalidData => {}
                 Ok(None) | Err(_) => break None,
@@ -118,8 +149,17 @@ pub(super) fn try_to_settle(
     keeper.inspect(|keeper| drop(keeper.finished.set(finished.clone())));
     let is_foreground = kept.session.mode == Mode::Foreground;
     let sandbox = keeper.and_then(|keeper| keeper.sandbox.get().cloned());
-    let save = |store: &Store| kept.save_end(store, &finished, sandbox);
+    let save = |store: &Store| {
+        if finished.end.reason == Reason::Interrupted
+            && kept.session.stop.is_none()
+            && queue::is_in(store, &kept)?
+        {
+            return queue::wait_at(store, &mut kept, Gate::new(GateName::Queue, Some(0.0), 0.0));
+        }
+        kept.save_end(store, &finished, sandbox)
+    };
     service.write(if is_foreground { Durability::Written } else { Durability::Synced }, save)?;
+    service.live.room.notify_one();
     if is_foreground {
         // It held only the end.
         let _ = std::fs::remove_file(super::logs::output_path(service, id));

@@ -14,11 +14,18 @@ fn not_stopped() -> Filter {
 }
 
 pub(super) fn active_records(store: &Store) -> Result<Vec<Kept>> {
-    store.all(not_stopped().and("state IN ('starting', 'running', 'stopping')", []))
+    store.all(not_stopped().and("state IN ('queued', 'starting', 'running', 'paused', 'stopping')", []))
 }
 
 pub(crate) fn active(store: &Store) -> Result<Vec<Session>> {
     Ok(active_records(store)?.into_iter().map(|kept| kept.session).collect())
+}
+
+/// Those that count against the cap.
+pub(crate) fn count_holding_room(store: &Store) -> Result<u64> {
+    let sql = "SELECT count(*) FROM sessions INDEXED BY sessions_by_state
+        WHERE state != 'stopped' AND state IN ('starting', 'running', 'paused', 'stopping')";
+    store.one(sql, []).map(|(count,)| count)
 }
 
 /// `last` is the newest of the current folder's Project.
@@ -54,7 +61,7 @@ pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<Listed> {
     let page = store.page::<Kept>(filter, Page::new(input.limit, input.after.as_deref())?)?;
 
     let elsewhere = "SELECT count(*) FROM sessions INDEXED BY sessions_by_state
-        WHERE state != 'stopped' AND state IN ('starting', 'running', 'stopping') AND project != ?";
+        WHERE state != 'stopped' AND state IN ('queued', 'starting', 'running', 'paused', 'stopping') AND project != ?";
     let (active_elsewhere,) = store.one(elsewhere, [project])?;
     let items = page.items.into_iter().map(|kept| kept.session).collect();
     Ok(Listed { items, next_cursor: page.next_cursor, active_elsewhere })

@@ -1,18 +1,20 @@
 //! A Session as it is stored, and the steps of its life. Each step is taken within a transaction.
 
 use maia_api::event::Happening;
-use maia_api::session::{Enforcement, Mode, Reason, Session, State};
-use maia_api::{Error, SessionId, Time, word};
-use maia_plan::Bytes;
+use maia_api::resources::out_of_memory;
+use maia_api::session::{Enforcement, Mode, Paused, Reason, Session, State};
+use maia_api::{Code, Error, SessionId, Time, word};
+use maia_plan::{Bytes, Usage};
 use maia_policy_compiler::sha256;
 use maia_supervisor_protocol::visit::Finished;
-use maia_supervisor_protocol::{Place, SandboxId};
+use maia_supervisor_protocol::{Place, Resolved, SandboxId};
 use serde::{Deserialize, Serialize};
 
+use super::queue;
 use crate::change::Change;
 use crate::receipts::Draft;
 use crate::service::Service;
-use crate::store::{Record, Store};
+use crate::store::{Record, Store, Told};
 use crate::{Result, projects};
 
 /// Of the arguments that a record shows. Lists stay small whatever was run.
@@ -27,6 +29,11 @@ pub(crate) struct Kept {
     pub(super) boot: String,
     /// Where in the output an earlier run lost bytes to a full disk, and how many.
     pub(super) losses: Vec<(u64, u64)>,
+    /// Names a background command, for the memory that it has needed.
+    pub(super) command: Option<String>,
+    pub(super) reserved_bytes: u64,
+    /// Those of the last run that have been told of.
+    pub(super) memory_kills: u64,
 }
 
 impl Record for Kept {
@@ -96,14 +103,25 @@ impl Origin {
             created_at: self.at,
             created_by: self.draft.actor,
             run: 1,
+            waiting_for: None,
             started_at: None,
+            pause: None,
+            out_of_memory: None,
             enforcement: None,
             stop: None,
             ended_at: None,
             end: None,
             archived_at: None,
         };
-        Ok(Kept { session, sandbox: None, boot: service.node.boot.clone(), losses: Vec::new() })
+        Ok(Kept {
+            session,
+            sandbox: None,
+            boot: service.node.boot.clone(),
+            losses: Vec::new(),
+            command: None,
+            reserved_bytes: 0,
+            memory_kills: 0,
+        })
     }
 }
 
@@ -115,6 +133,17 @@ pub(super) fn check_arguments(arguments: &[Bytes]) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// Keeps the last few. The cache is taken off, because the kernel would have given that back.
+fn note_peak(store: &Store, command: &str, usage: &Usage) -> Result<()> {
+    let Some((peak, cache)) = usage.memory_peak_bytes.zip(usage.cache_bytes) else { return Ok(()) };
+    store.run(
+        "INSERT INTO peaks (command, bytes) VALUES (?, ?)",
+        rusqlite::params![command, peak.saturating_sub(cache)],
+    )?;
+    let older = "SELECT seq FROM peaks WHERE command = ? ORDER BY seq DESC LIMIT -1 OFFSET 5";
+    store.run(&format!("DELETE FROM peaks WHERE seq IN ({older})"), [command])
 }
 
 /// Returns its digest.
@@ -130,7 +159,14 @@ impl Kept {
         session.revision += 1;
         let is_end = matches!(code, Happening::SessionStopped | Happening::SessionFailed);
         let reason = session.end.as_ref().filter(|_| is_end).map(|end| end.reason);
-        store.tell_why(code, Some(session.id.to_string()), Some(session.project_id), reason)
+        let gate = session.waiting_for.filter(|_| code == Happening::SessionQueued).map(|gate| gate.name);
+        store.tell_all(Told {
+            code,
+            subject: Some(session.id.to_string()),
+            project: Some(session.project_id),
+            reason,
+            gate,
+        })
     }
 
     pub(super) fn save(&mut self, store: &Store, code: Happening) -> Result<()> {
@@ -149,6 +185,7 @@ impl Kept {
         }
         (self.sandbox, self.session.enforcement) = sandbox.unzip();
         self.session.started_at = Some(at);
+        self.command.iter().try_for_each(|_| queue::leave(store, self))?;
         if self.session.state == State::Starting {
             self.session.state = State::Running;
         }
@@ -160,6 +197,7 @@ impl Kept {
         let (session, state) = (&mut self.session, finished.end.reason.state());
         (session.state, session.ended_at, session.end) =
             (state, Some(finished.at), Some(finished.end.clone()));
+        (session.pause, session.waiting_for) = (None, None);
         // The order is on record already, unless the store could not be written then.
         session.stop =
             session.stop.take().or_else(|| serde_json::from_str(finished.stop_note.as_ref()?).ok());
@@ -175,8 +213,44 @@ impl Kept {
         if let Some(at) = finished.started_at.filter(|_| finished.end.reason != Reason::LaunchFailed) {
             self.begin_running(store, at, sandbox)?;
         }
+        if let Some(command) = &self.command {
+            queue::leave(store, self)?;
+            note_peak(store, command, &finished.end.usage)?;
+        }
+        self.note_kills(store, &finished.end.usage)?;
         let code = self.end(finished);
         self.save(store, code)
+    }
+
+    /// Puts any new kills for memory into words, by the limits as they are now. The record is not yet saved.
+    pub(super) fn note_kills(&mut self, store: &Store, usage: &Usage) -> Result<()> {
+        let Some(kills) = usage.memory_kills.filter(|kills| *kills > self.memory_kills) else {
+            return Ok(());
+        };
+        let limits =
+            self.session.enforcement.as_ref().map(|enforcement| enforcement.limits).unwrap_or_default();
+        (self.memory_kills, self.session.out_of_memory) = (kills, out_of_memory(usage, &limits));
+        self.note(store, Happening::SessionOutOfMemory)
+    }
+
+    /// Saves nothing if it is so already.
+    pub(super) fn save_pause(&mut self, store: &Store, pause: Option<Paused>) -> Result<()> {
+        let (state, code) = match pause {
+            _ if pause.is_some() == self.session.pause.is_some() => return Ok(()),
+            Some(_) => (State::Paused, Happening::SessionPaused),
+            None => (State::Running, Happening::SessionUnpaused),
+        };
+        (self.session.state, self.session.pause) = (state, pause);
+        self.save(store, code)
+    }
+
+    pub(super) fn check_workspace(&self, resolved: &Resolved) -> Result<()> {
+        if resolved.place.workspace == self.session.workspace {
+            return Ok(());
+        }
+        let message =
+            format!("its folder now lies in another workspace, {}", resolved.place.workspace.display());
+        Err(Error::new(Code::WorkspaceRefused, message, "create a new Session"))
     }
 
     pub(super) fn has_ended_for(&self, reason: Reason) -> bool {

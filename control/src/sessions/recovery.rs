@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use maia_api::session::Mode;
+use maia_api::session::{Mode, State};
 use maia_api::{Code, Home, SessionId};
 use maia_channel::connect;
 use maia_supervisor_protocol::visit::{Hello, News, Visit};
@@ -15,6 +15,7 @@ use super::foreground::{attach, first_record};
 use super::keeper::{Keeper, settle, try_to_settle};
 use super::queries::active_records;
 use super::record::{Kept, Origin};
+use super::steering::instruct;
 use crate::Result;
 use crate::service::Service;
 use crate::store::Durability;
@@ -47,7 +48,8 @@ fn forget(home: &Home, sandbox: SandboxId) {
 
 pub(crate) async fn recover(service: &'static Service, mut survivors: Vec<(SandboxId, Visit)>) -> Result<()> {
     let mut unheard = Vec::new();
-    for kept in active_records(&service.store)? {
+    for kept in active_records(&service.store)?.into_iter().filter(|kept| kept.session.state != State::Queued)
+    {
         let Some((sandbox, enforcement)) = kept.sandbox.zip(kept.session.enforcement.clone()) else {
             unheard.push((kept.session.id, kept.session.run));
             continue;
@@ -90,7 +92,7 @@ async fn identify(service: &'static Service, sandbox: SandboxId, visit: Visit) -
         spawn_local(tidy(service, sandbox));
         return None;
     };
-    keeper.sandbox.get_or_init(|| (sandbox, hello.enforcement.clone()));
+    keeper.introduce(sandbox, &hello);
     let kept = match service.store.get::<Kept>(hello.session) {
         Err(error) if error.code == Code::NotFound => record_orphan(service, &hello),
         found => found,
@@ -112,6 +114,7 @@ fn record_orphan(service: &Service, hello: &Hello) -> Result<Kept> {
 
 fn inherit(service: &'static Service, keeper: Rc<Keeper>, sandbox: SandboxId, kept: &Kept) {
     attach(service, &keeper, kept);
+    instruct(&keeper, &kept.session);
     let watched = keeper.watch(service, kept.session.id);
     spawn_local(async move {
         watched.await;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use maia_api::event::Happening;
-use maia_api::session::{One, Session, State, Stop, StopOrder};
+use maia_api::session::{End, One, Reason, Session, State, Stop, StopOrder};
 use maia_api::{Code, Error, SessionId, Span, Time};
 use tokio::time::Instant;
 
 use super::edit::target;
-use super::keeper::Keeper;
+use super::keeper::{Keeper, ended_now};
 use super::record::Kept;
 use crate::Result;
 use crate::change::Change;
@@ -32,13 +32,18 @@ pub(crate) fn mark_stopping(store: &Store, sessions: &[Session], order: &StopOrd
     };
     sessions.iter().filter(is_news).try_for_each(|session| {
         let mut kept: Kept = store.get(session.id)?;
-        (kept.session.state, kept.session.stop) = (State::Stopping, Some(order.clone()));
+        (kept.session.stop, kept.session.pause) = (Some(order.clone()), None);
+        if std::mem::replace(&mut kept.session.state, State::Stopping) == State::Queued {
+            return kept.save_end(store, &ended_now(End::new(Reason::Stopped)), None);
+        }
         kept.save(store, Happening::SessionStopping)
     })
 }
 
 /// Ends the present runs of `sessions`, all at once. Returns those that have not ended after all.
 pub(crate) async fn end_all(service: &Service, sessions: &[Session], order: &StopOrder) -> Vec<SessionId> {
+    // One that has left the queue may have been holding up the rest.
+    service.live.room.notify_one();
     let mut left: Vec<_> =
         sessions.iter().map(|session| (session, Keeper::of(service, session.id))).collect();
     left.iter().filter_map(|(_, keeper)| keeper.as_ref()).for_each(|keeper| keeper.stop(order));
@@ -57,7 +62,7 @@ pub(crate) async fn end_all(service: &Service, sessions: &[Session], order: &Sto
 
 pub(crate) fn refuse_if_left(left: Vec<SessionId>) -> Result<()> {
     let Some(first) = left.first() else { return Ok(()) };
-    let message = format!("the stop is recorded, and the keeper of {first} has not answered");
+    let message = format!("the change is recorded, and the keeper of {first} has not answered");
     let error = Error::new(
         Code::OutcomeUnknown,
         message,

@@ -1,6 +1,7 @@
 //! The journal of events. Each is written in the transaction of what it tells of.
 
 use maia_api::event::{Event, Happening, Page};
+use maia_api::resources::GateName;
 use maia_api::session::Reason;
 use maia_api::{ProjectId, Time, word};
 use rusqlite::params;
@@ -10,7 +11,22 @@ use super::Store;
 use super::records::not_a_cursor;
 use crate::Result;
 
-type Row = (i64, u64, String, Option<String>, Option<String>, Option<String>);
+type Row = (i64, u64, String, Option<String>, Option<String>, Option<String>, Option<String>);
+
+pub(crate) struct Told {
+    pub(crate) code: Happening,
+    pub(crate) subject: Option<String>,
+    pub(crate) project: Option<ProjectId>,
+    pub(crate) reason: Option<Reason>,
+    pub(crate) gate: Option<GateName>,
+}
+
+impl Told {
+    /// About the Node as a whole.
+    pub(crate) fn of(code: Happening) -> Self {
+        Self { code, subject: None, project: None, reason: None, gate: None }
+    }
+}
 
 impl Store {
     pub(crate) fn tell(
@@ -19,19 +35,20 @@ impl Store {
         subject: impl ToString,
         project: Option<ProjectId>,
     ) -> Result<()> {
-        self.tell_why(code, Some(subject.to_string()), project, None)
+        self.tell_all(Told { subject: Some(subject.to_string()), project, ..Told::of(code) })
     }
 
-    pub(crate) fn tell_why(
-        &self,
-        code: Happening,
-        subject: Option<String>,
-        project: Option<ProjectId>,
-        reason: Option<Reason>,
-    ) -> Result<()> {
+    pub(crate) fn tell_all(&self, Told { code, subject, project, reason, gate }: Told) -> Result<()> {
         self.run(
-            "INSERT INTO events (time, code, subject, project, reason) VALUES (?, ?, ?, ?, ?)",
-            params![Time::now().0, word(code), subject, project.map(|id| id.to_string()), reason.map(word)],
+            "INSERT INTO events (time, code, subject, project, reason, gate) VALUES (?, ?, ?, ?, ?, ?)",
+            params![
+                Time::now().0,
+                word(code),
+                subject,
+                project.map(|id| id.to_string()),
+                reason.map(word),
+                gate.map(word)
+            ],
         )?;
         self.run("DELETE FROM events WHERE seq < ?", [self.kept_range()?.0])
     }
@@ -57,14 +74,21 @@ impl Store {
             return Err(not_a_cursor());
         }
         let from = since.max(first - 1);
-        let sql =
-            "SELECT seq, time, code, subject, project, reason FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
+        let sql = "SELECT seq, time, code, subject, project, reason, gate FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
         let rows: Vec<Row> = self.rows(sql, params![from, limit])?;
         let cursor = rows.last().map_or(from, |row| row.0);
-        let items = rows.into_iter().map(|(seq, time, code, subject, project, reason)| {
+        let items = rows.into_iter().map(|(seq, time, code, subject, project, reason, gate)| {
             let (code, project_id, reason) =
                 (self.cell(Some(code))?, self.cell(project)?, self.cell(reason)?);
-            Ok(Event { cursor: seq.to_string(), time: Time(time), code, subject, project_id, reason })
+            Ok(Event {
+                cursor: seq.to_string(),
+                time: Time(time),
+                code,
+                subject,
+                project_id,
+                reason,
+                gate: self.cell(gate)?,
+            })
         });
         let next_cursor = (cursor < last).then(|| cursor.to_string());
         let gap = (from - since) as u64;

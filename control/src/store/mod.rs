@@ -17,6 +17,7 @@ use rustix::fs::FallocateFlags;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::journal::Told;
 pub(crate) use self::records::{Filter, Page, Record};
 use crate::Result;
 
@@ -45,14 +46,22 @@ pub(crate) struct Store {
     log: Option<File>,
     is_flushed: Cell<bool>,
     commits: Cell<u32>,
+    wants_scrub: Cell<bool>,
 }
 
 impl Store {
     pub(crate) fn open(path: PathBuf, settings: Settings) -> Result<Self> {
         // The Node's umask makes it owner-only, and SQLite gives its side files the same mode.
         let connection = Connection::open(&path).map_err(|error| failure(&path, error))?;
-        let mut store =
-            Self { connection, path, settings, log: None, is_flushed: false.into(), commits: 0.into() };
+        let mut store = Self {
+            connection,
+            path,
+            settings,
+            log: None,
+            is_flushed: false.into(),
+            commits: 0.into(),
+            wants_scrub: false.into(),
+        };
         // Closing must not write to a store that is about to be refused.
         store.check(store.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true))?;
         store.check(store.connection.busy_timeout(Duration::from_secs(1)))?;
@@ -77,13 +86,28 @@ impl Store {
             }
             migrated => migrated.map_err(Error::during("upgrade the store"))?,
         }
-        store.check(store.connection.execute_batch("PRAGMA synchronous = NORMAL"))?;
+        // A queued Session's variables are overwritten when they are deleted.
+        store.check(
+            store.connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"),
+        )?;
         store.connection.set_prepared_statement_cache_capacity(64);
         let log = File::options().write(true).open(store.path.with_extension("db-wal"));
-        let log = store.log.insert(log.map_err(|error| unusable(&store.path, error))?);
-        // Not every file system can, and a disk that is full already cannot.
-        let _ = rustix::fs::fallocate(log, FallocateFlags::KEEP_SIZE, 0, LOG_ROOM_BYTES);
+        store.log = Some(log.map_err(|error| unusable(&store.path, error))?);
+        store.reserve_room();
         Ok(store)
+    }
+
+    /// Not every file system can, and a disk that is full already cannot.
+    fn reserve_room(&self) {
+        let _ = self
+            .log
+            .as_ref()
+            .map(|log| rustix::fs::fallocate(log, FallocateFlags::KEEP_SIZE, 0, LOG_ROOM_BYTES));
+    }
+
+    /// For a transaction that deletes a secret, which the log would still hold.
+    pub(crate) fn scrub_after_commit(&self) {
+        self.wants_scrub.set(true);
     }
 
     /// A view of the store as it is now, for another thread.
@@ -97,6 +121,7 @@ impl Store {
             log: None,
             is_flushed: true.into(),
             commits: 0.into(),
+            wants_scrub: false.into(),
         };
         snapshot.run("BEGIN", []).map(|()| snapshot)
     }
@@ -118,6 +143,10 @@ impl Store {
         }
         self.is_flushed.set(false);
         self.commits.update(|count| count + 1);
+        if self.wants_scrub.take() {
+            self.empty_log();
+            self.reserve_room();
+        }
         // Staying at the stronger setting would cost only time.
         let _ = set("PRAGMA synchronous = NORMAL");
         written

@@ -55,7 +55,7 @@ fn the_host_mounts_something_in_the_workspace() {
     // The Node runs in a mount namespace of the test's own.
     prints(
         r#"[ $(id -u) = 0 ] || as_user='--map-current-user --keep-caps'
-        mkdir a; echo mounted >"$OUTSIDE/file"; unshare --mount $as_user bash -c '
+        mkdir a; echo mounted >"$OUTSIDE/file"; MAIA_NODE_SERVICE=false unshare --mount $as_user bash -c '
             mount --make-rshared /; box true; box true; box true
             until grep -qs " $PWD " $(pgrep -x maia-init | sed "s|.*|/proc/&/mountinfo|"); do :; done
             mount --bind "$OUTSIDE" a; box cat a/file'"#,
@@ -67,7 +67,7 @@ fn the_host_mounts_something_in_the_workspace() {
 fn a_waiting_sandbox_does_not_keep_a_disk_from_being_unmounted() {
     prints(
         r#"[ $(id -u) = 0 ] || as_user='--map-current-user --keep-caps'
-        mkdir ../disk; unshare --mount $as_user bash -c '
+        mkdir ../disk; MAIA_NODE_SERVICE=false unshare --mount $as_user bash -c '
             mount --make-rshared /; mount --bind "$OUTSIDE" ../disk
             for n in 1 2 3; do box --read ../disk -- true; done
             is_held() { grep -qs " ${PWD%/*}/disk " $(pgrep -x maia-init | sed "s|.*|/proc/&/mountinfo|"); }

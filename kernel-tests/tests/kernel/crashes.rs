@@ -20,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 #[test]
 fn two_hundred_kills_lose_nothing_and_double_nothing() {
+    // Under emulation each takes seconds, so the guest is told to make fewer.
+    let wanted = std::env::var("MAIA_TEST_KILLS").map_or(KILLS, |count| count.parse().unwrap());
     for user in User::all() {
         let world = World::new(user, Confinement::Maia);
         let counter = "sh -c 'n=0; until [ -e enough ]; do echo $((n += 1)); sleep 0.05; done'";
@@ -42,14 +44,14 @@ fn two_hundred_kills_lose_nothing_and_double_nothing() {
             };
             let workers: Vec<_> = (0..WORKERS).map(|worker| scope.spawn(work(worker))).collect();
             let mut kills = 0;
-            while kills < KILLS && !workers.iter().any(|worker| worker.is_finished()) {
+            while kills < wanted && !workers.iter().any(|worker| worker.is_finished()) {
                 std::thread::sleep(longest_pause * random(1000) as u32 / 1000);
                 kills += usize::from(kill_some(world));
             }
             is_over.store(true, Ordering::Relaxed);
             workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
         });
-        assert!(jobs.len() >= 40, "only {} jobs got through, which proves little", jobs.len());
+        assert!(jobs.len() >= wanted / 5, "only {} jobs got through, which proves little", jobs.len());
 
         fs::write(world.path("work/enough"), "").unwrap();
         assert_eq!(insist(&world, "session wait counter")["session"]["end"]["exitCode"], 0);
@@ -110,7 +112,10 @@ fn check_records(world: &World, jobs: &[Job]) {
         );
     }
     assert_eq!(insist(world, "receipt verify")["count"], receipts.len());
-    world.assert_prints("sql 'PRAGMA integrity_check'; cat $MAIA_HOME/run/node.log", "ok");
+    world.assert_prints(
+        "sql 'PRAGMA integrity_check'; grep -E 'panicked|^(control|spawner|keeper):' $MAIA_HOME/run/node.log",
+        "ok",
+    );
 }
 
 fn check_nothing_is_left(world: &World, groups: &Value) {

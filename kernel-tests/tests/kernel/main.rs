@@ -1,5 +1,6 @@
 //! One program, so that `maia` is built once.
 
+mod admission;
 mod ahead;
 mod audit;
 mod crashes;
@@ -7,6 +8,7 @@ mod denials;
 mod enter;
 mod everyday;
 mod explain;
+mod governing;
 mod grants;
 mod holds;
 mod limits;

@@ -105,7 +105,7 @@ fn doctor_launches() {
 fn on_lacking_host(call: libc::c_long, error: i32, script: &str) -> String {
     let (load, jump_if_equal, give, errno, allow) = (0x20, 0x15, 0x06, 0x5_0000 | error, 0x7fff_0000);
     format!(
-        r#"python3 -c '
+        r#"MAIA_NODE_SERVICE=false python3 -c '
 import ctypes, os, struct, sys
 program = ctypes.create_string_buffer(struct.pack("HBBI" * 4, {load}, 0, 0, 0, {jump_if_equal}, 0, 1, {call}, {give}, 0, 0, {errno}, {give}, 0, 0, {allow}))
 prctl = ctypes.CDLL(None).prctl

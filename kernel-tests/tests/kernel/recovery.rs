@@ -68,7 +68,7 @@ fn a_second_node_exits_and_says_why() {
     prints(
         r#"maia node start >/dev/null; pid=$(node_pid); maia-node 2>&1 >/dev/null | grep -o 'another Node is running'
         echo ${PIPESTATUS[0]}; [ $(node_pid) = $pid ] && box echo unharmed"#,
-        "another Node is running\n1\nunharmed",
+        "another Node is running\n78\nunharmed",
     );
 }
 

@@ -121,6 +121,13 @@ fn every_command_has_a_schema_and_its_result_fits_it() {
 session create --label a=b -- sleep 99
 session show last
 session logs last
+session pause last
+session unpause last
+session update last --processes 99
+session observe
+node resources
+node metrics
+top
 session stop last
 session start last
 session resume last
@@ -164,6 +171,6 @@ schemas = {it["method"]: it for it in schemas}
 for schema in schemas.values(): jsonschema.Draft202012Validator.check_schema(schema["input"])
 for result in results: jsonschema.validate(result, schemas[result["command"]]["output"])
 print(sorted(set(schemas) - {it["command"] for it in results}))'; box echo --schema; maia exec echo --schema"#,
-        "no Node\n['exec', 'session.exec']\n--schema\n--schema",
+        "no Node\n['exec', 'node.install', 'node.uninstall', 'session.exec']\n--schema\n--schema",
     );
 }

@@ -27,7 +27,7 @@ fn each_way_of_ending_is_told_apart() {
         r#"end() { ending "$(maia session create "$@")"; }
         end -- sh -c 'kill -KILL $$'; end --timeout 100ms -- sleep 99; end -- sh -c 'exit 137'
         end --memory 32M -- python3 -c 'bytes(b"x" * 200_000_000)'
-        end --memory 32M -- sh -c 'python3 -c "b\"x\" * 200_000_000"; exit 1'; field session.end.memoryKills session show last
+        end --memory 32M -- sh -c 'python3 -c "b\"x\" * 200_000_000"; exit 1'; field session.end.usage.memoryKills session show last
         begin 'echo up; exec sleep 99'; maia session stop $id >/dev/null & wait $!; ending $id
         [ "$(field 'session.stop.by | "\(.uid) \(.pid)"' session show $id)" = "$(id -u) $!" ] && echo by the caller
         hold 'pause; sleep 99'; kill -KILL $held; ending last"#,

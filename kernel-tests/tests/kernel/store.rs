@@ -35,6 +35,7 @@ fn a_full_disk_refuses_new_work_and_corrupts_nothing() {
     prints(
         r#"[ $(id -u) = 0 ] || as_user='--map-current-user --keep-caps'; mkdir $MAIA_HOME; mkfifo go
         on_small_disk() {
+            export MAIA_NODE_SERVICE=false MAIA_NODE_PAUSE_BELOW_DISK_FREE=0
             mount -t tmpfs -o size=16m,mode=700 none $MAIA_HOME; trap 'maia node stop --sessions >/dev/null' EXIT
             begin --title waits -- 'echo 0; read <go; seq 100000'; begin --title cut -- 'echo up; read <go; seq 5000; echo >wrote; sleep 99'
             cat /dev/zero >$MAIA_HOME/filler 2>/dev/null; refusal session create true; refusal exec true

@@ -8,14 +8,16 @@ mod inherited;
 mod limits;
 mod origin;
 pub mod syscalls;
+mod usage;
 
 use std::path::PathBuf;
 
 pub use bytes::Bytes;
 pub use command::{Command, Stream};
 pub use inherited::{Inherited, ResourceLimit};
-pub use limits::{GroupLimits, Limits};
+pub use limits::{GroupLimits, Limits, LiveLimits};
 pub use origin::{FilePosition, Origin};
+pub use usage::Usage;
 
 /// All that one launch adds to the [`base`] and the [`syscalls`] that every sandbox has.
 #[derive(Debug, Clone, PartialEq)]

@@ -12,16 +12,19 @@ pub(super) enum Controller {
     Memory,
     Processes,
     Processor,
+    /// Used where a v2 group has it, and done without elsewhere.
+    Disks,
 }
 
 impl Controller {
-    const ALL: [Self; 3] = [Self::Memory, Self::Processes, Self::Processor];
+    const NEEDED: [Self; 3] = [Self::Memory, Self::Processes, Self::Processor];
 
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
             Self::Processes => "pids",
             Self::Processor => "cpu",
+            Self::Disks => "io",
         }
     }
 
@@ -42,17 +45,14 @@ pub(super) struct Hierarchy {
     pub(super) controllers: Vec<Controller>,
     /// The group that this process was started in.
     pub(super) own: PathBuf,
+    /// `own` is not this process's, and systemd removes it.
+    pub(super) is_scope: bool,
 }
 
-/// The host's memory, or the limit on this process where that is less.
-pub fn memory_bytes() -> u64 {
-    let host = rustix::system::sysinfo();
-    let hierarchies = Hierarchy::find_all().unwrap_or_default();
-    let groups = hierarchies.iter().flat_map(|hierarchy| hierarchy.own.ancestors());
-    let files = groups.flat_map(|group| ["memory.max", "memory.limit_in_bytes"].map(|name| group.join(name)));
-    let limits = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
-    limits.fold(host.totalram * u64::from(host.mem_unit), u64::min)
-}
+/// Where systemd mounts the one hierarchy of a v2 host.
+pub const UNIFIED_ROOT: &str = "/sys/fs/cgroup";
+/// Against the 100 of all Sessions together.
+const LEAF_WEIGHT: &str = "1000";
 
 impl Hierarchy {
     pub(super) fn find_all() -> Result<Vec<Self>> {
@@ -65,17 +65,15 @@ impl Hierarchy {
         let groups: Vec<_> =
             membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')).collect();
         let mut hierarchies: Vec<Self> = Vec::new();
-        for controller in Controller::ALL {
+        for controller in Controller::NEEDED {
             let legacy = groups.iter().find(|(controllers, _)| controller.is_in(controllers));
             let version = if legacy.is_some() { Version::Legacy } else { Version::Unified };
             let group = legacy.or(groups.iter().find(|(controllers, _)| controllers.is_empty()));
-            let mut mounts = mounts.iter().filter(|mount| match version {
+            let mounts = mounts.iter().filter(|mount| match version {
                 Version::Legacy => mount.kind == "cgroup" && controller.is_in(&mount.options),
                 Version::Unified => mount.kind == "cgroup2",
             });
-            let own =
-                mounts.find_map(|it| Some(it.point.join(Path::new(group?.1).strip_prefix(&it.root).ok()?)));
-            let own = own.ok_or_else(|| {
+            let own = locate(group, mounts).ok_or_else(|| {
                 Failure::new(
                     Cause::ControlGroups,
                     format!("no mounted hierarchy has the {} controller", controller.name()),
@@ -83,8 +81,23 @@ impl Hierarchy {
             })?;
             match hierarchies.iter_mut().find(|known| known.own == own) {
                 Some(known) => known.controllers.push(controller),
-                None => hierarchies.push(Self { version, controllers: vec![controller], own }),
+                None => {
+                    hierarchies.push(Self { version, controllers: vec![controller], own, is_scope: false })
+                }
             }
+        }
+        // On a hybrid host it has no controller, and still gives the freezer and the processor time.
+        if hierarchies.iter().all(|hierarchy| hierarchy.version == Version::Legacy) {
+            let own = locate(
+                groups.iter().find(|(controllers, _)| controllers.is_empty()),
+                mounts.iter().filter(|it| it.kind == "cgroup2"),
+            );
+            hierarchies.extend(own.map(|own| Self {
+                version: Version::Unified,
+                controllers: Vec::new(),
+                own,
+                is_scope: false,
+            }));
         }
         Ok(hierarchies)
     }
@@ -92,7 +105,7 @@ impl Hierarchy {
     /// Where programs look for this hierarchy, relative to /sys/fs/cgroup.
     pub(super) fn view_name(&self) -> PathBuf {
         match self.version {
-            Version::Unified if self.controllers.len() == Controller::ALL.len() => "",
+            Version::Unified if self.controllers.len() >= Controller::NEEDED.len() => "",
             Version::Unified => "unified",
             Version::Legacy => self.controllers[0].name(),
         }
@@ -100,7 +113,11 @@ impl Hierarchy {
     }
 
     /// Makes `parent`, able to pass the controllers on, and locks it.
-    pub(super) fn make_parent(&self, parent: &Path) -> Result<File> {
+    pub(super) fn make_parent(&mut self, parent: &Path) -> Result<File> {
+        let offered = fs::read_to_string(self.own.join("cgroup.controllers")).unwrap_or_default();
+        if self.controllers.len() == Controller::NEEDED.len() && Controller::Disks.is_in(&offered) {
+            self.controllers.push(Controller::Disks);
+        }
         let make = || loop {
             make_group(parent)?;
             let folder = File::open(parent)?;
@@ -115,6 +132,8 @@ impl Hierarchy {
             self.make_room(parent)?;
             self.pass_down(parent, '+')
                 .needing(Cause::ControlGroups, format_args!("use {}", parent.display()))?;
+            // There is a leaf only where Maia has a group to itself.
+            let _ = fs::write(leaf_beside(parent).join("cpu.weight"), LEAF_WEIGHT);
         }
         Ok(folder)
     }
@@ -131,17 +150,14 @@ impl Hierarchy {
         if missing("cgroup.subtree_control").is_none() {
             return Ok(());
         }
-        if self.own.join("cgroup.type").exists() {
+        if self.own.join("cgroup.type").exists() && !self.is_scope {
             if read("cgroup.procs").lines().count() > 1 {
                 return Err(Failure::new(
                     Cause::ControlGroups,
                     format!("the Node shares {own} with other processes"),
                 ));
             }
-            let leaf = leaf_beside(parent);
-            make_group(&leaf)
-                .and_then(|()| fs::write(leaf.join("cgroup.procs"), "0"))
-                .needing(Cause::ControlGroups, format_args!("move to {}", leaf.display()))?;
+            move_to_leaf(parent, 0).needing(Cause::ControlGroups, format_args!("move aside in {own}"))?;
         }
         self.pass_down(&self.own, '+')
             .needing(Cause::ControlGroups, format_args!("enable controllers in {own}"))
@@ -150,7 +166,7 @@ impl Hierarchy {
     /// Undoes [`Self::make_parent`], as far as other processes allow.
     pub(super) fn move_back(&self, parent: &Path) {
         let leaf = leaf_beside(parent);
-        if fs::remove_dir(parent).is_ok() && leaf.exists() {
+        if fs::remove_dir(parent).is_ok() && leaf.exists() && !self.is_scope {
             let _ = self
                 .pass_down(&self.own, '-')
                 .and_then(|()| fs::write(self.own.join("cgroup.procs"), "0"))
@@ -164,7 +180,20 @@ impl Hierarchy {
     }
 }
 
-fn leaf_beside(parent: &Path) -> PathBuf {
+fn locate<'a>(
+    group: Option<&(&str, &str)>,
+    mut mounts: impl Iterator<Item = &'a Mounted>,
+) -> Option<PathBuf> {
+    mounts.find_map(|it| Some(it.point.join(Path::new(group?.1).strip_prefix(&it.root).ok()?)))
+}
+
+/// Moves a process, or with 0 this one, to the group beside `parent` that is for Maia's own.
+pub fn move_to_leaf(parent: &Path, pid: u32) -> io::Result<()> {
+    let leaf = leaf_beside(parent);
+    make_group(&leaf).and_then(|()| fs::write(leaf.join("cgroup.procs"), pid.to_string()))
+}
+
+pub(super) fn leaf_beside(parent: &Path) -> PathBuf {
     parent.with_extension("node")
 }
 
@@ -189,6 +218,15 @@ mod tests {
                       3 0 0:3 / /cg/unified rw - cgroup2 cgroup2 rw\n";
         let found = find("2:memory:/box/a\n1:cpuset:/\n0::/b:c\n", mounts).unwrap();
         assert_eq!(found, [("/cg/memory/a".into(), 1), ("/cg/unified/b:c".into(), 2)]);
+    }
+
+    #[test]
+    fn a_hybrid_host_lends_its_unified_hierarchy() {
+        let mounts = "1 0 0:1 / /cg/all rw - cgroup cgroup rw,memory,pids,cpu\n3 0 0:3 / /cg/two rw - cgroup2 cgroup2 rw\n";
+        assert_eq!(
+            find("1:memory,pids,cpu:/\n0::/a\n", mounts).unwrap(),
+            [("/cg/all".into(), 3), ("/cg/two/a".into(), 0)]
+        );
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Which files hold a limit, in each version.
 
-use maia_plan::GroupLimits;
+use maia_plan::LiveLimits;
 
 use super::hierarchy::{Controller, Version};
 
@@ -18,24 +18,27 @@ impl Setting {
     }
 }
 
-/// In the order in which they must be written. The processor's weight is left equal for every group.
-pub(super) fn settings(controller: Controller, version: Version, limits: &GroupLimits) -> Vec<Setting> {
+/// In the order in which they must be written. The weights for processors and disks are left equal for every group.
+pub(super) fn settings(controller: Controller, version: Version, limits: &LiveLimits) -> Vec<Setting> {
     let set = |file, value: &dyn ToString| Setting { file, value: value.to_string() };
-    let (memory, quota) = (&limits.memory_bytes, limits.millicpus.map(|share| share * CPU_PERIOD / 1000));
+    let amount = match controller {
+        Controller::Memory => limits.memory_bytes,
+        Controller::Processes => limits.processes,
+        Controller::Processor => limits.millicpus.map(|share| share * CPU_PERIOD / 1000),
+        Controller::Disks => None,
+    };
+    let Some(amount) = &amount else { return Vec::new() };
     match (controller, version) {
-        (Controller::Memory, Version::Unified) => vec![set("memory.max", memory), set("memory.swap.max", &0)],
+        (Controller::Memory, Version::Unified) => vec![set("memory.max", amount), set("memory.swap.max", &0)],
         // The limit with swap may never be below the one without.
         (Controller::Memory, Version::Legacy) => vec![
             set("memory.memsw.limit_in_bytes", &-1),
-            set("memory.limit_in_bytes", memory),
-            set("memory.memsw.limit_in_bytes", memory),
+            set("memory.limit_in_bytes", amount),
+            set("memory.memsw.limit_in_bytes", amount),
         ],
-        (Controller::Processes, _) => vec![set("pids.max", &limits.processes)],
-        (Controller::Processor, Version::Unified) => {
-            quota.iter().map(|quota| set("cpu.max", quota)).collect()
-        }
-        (Controller::Processor, Version::Legacy) => {
-            quota.iter().map(|it| set("cpu.cfs_quota_us", it)).collect()
-        }
+        (Controller::Processes, _) => vec![set("pids.max", amount)],
+        (Controller::Processor, Version::Unified) => vec![set("cpu.max", amount)],
+        (Controller::Processor, Version::Legacy) => vec![set("cpu.cfs_quota_us", amount)],
+        (Controller::Disks, _) => Vec::new(),
     }
 }

@@ -1,21 +1,25 @@
 //! Control groups, on cgroup v2 and on hybrid v1 hosts. All are made beneath the group that the process is in.
 
+mod bounds;
 mod hierarchy;
 mod limits;
+mod meters;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::FileExt;
+
 use std::path::{Path, PathBuf};
 
-use maia_plan::GroupLimits;
+use maia_plan::{GroupLimits, LiveLimits};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-pub use hierarchy::memory_bytes;
-use hierarchy::{Controller, Hierarchy, Version};
+pub use bounds::Bounds;
+use hierarchy::{Controller, Hierarchy, Version, leaf_beside};
+pub use hierarchy::{UNIFIED_ROOT, move_to_leaf};
+pub use meters::{Meters, field};
 
 use crate::files::open_exactly;
 use crate::{Cause, Doing, Result};
@@ -54,34 +58,20 @@ impl Entrance {
     }
 }
 
-/// Can be read until its group is removed.
-pub struct MemoryEvents(File);
-
-impl MemoryEvents {
-    /// How many of the group's processes the kernel has killed for memory.
-    pub fn kills(&self) -> Option<u64> {
-        let mut bytes = [0; 512];
-        let length = self.0.read_at(&mut bytes, 0).ok()?;
-        let mut lines = str::from_utf8(&bytes[..length]).ok()?.lines();
-        lines.find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
-    }
-}
-
-impl AsRawFd for MemoryEvents {
-    fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
-    }
-}
-
 impl Tree {
-    /// Makes or reuses the parent groups called `name`. On v2 it may move this process, which must have no
-    /// children yet, to a leaf beside them.
-    pub fn open(name: &str) -> Result<Self> {
+    /// Makes or reuses the parent groups called `name`, in `scope` if one is given. Without one, on v2 it may move
+    /// this process, which must have no children yet, to a leaf beside them.
+    pub fn open(name: &str, scope: Option<&Path>) -> Result<Self> {
         let mut tree = Self { parents: Vec::new() };
-        for hierarchy in Hierarchy::find_all()? {
+        for mut hierarchy in Hierarchy::find_all()? {
+            if let Some(scope) = scope.filter(|_| hierarchy.version == Version::Unified) {
+                (hierarchy.own, hierarchy.is_scope) = (scope.into(), true);
+            }
             let path = hierarchy.own.join(name);
             match hierarchy.make_parent(&path) {
                 Ok(folder) => tree.parents.push(Parent { hierarchy, path, folder }),
+                // No limit depends on it, and what does is refused.
+                Err(_) if hierarchy.controllers.is_empty() => {}
                 Err(failure) => {
                     hierarchy.move_back(&path);
                     tree.close(|_| true);
@@ -89,8 +79,59 @@ impl Tree {
                 }
             }
         }
-
         Ok(tree)
+    }
+
+    /// Limits all the groups together. A limit on memory is not lowered below what is in use, which would kill.
+    pub fn cap(&self, total: &LiveLimits) -> Result<()> {
+        let in_use = self.meters(".").memory_bytes().unwrap_or(0);
+        self.limit(
+            ".",
+            &LiveLimits { memory_bytes: total.memory_bytes.map(|it| it.max(in_use + in_use / 8)), ..*total },
+        )?;
+        // On v1 Maia's own processes have no group, and each competes with the parent at the default of 1024.
+        let is_weighed = |it: &&Parent| {
+            it.hierarchy.version == Version::Legacy
+                && it.hierarchy.controllers.contains(&Controller::Processor)
+        };
+        let mut weights = self.parents.iter().filter(is_weighed).map(|parent| parent.path.join("cpu.shares"));
+        weights
+            .try_for_each(|file| fs::write(file, "512"))
+            .needing(Cause::ControlGroups, "weigh the Sessions")
+    }
+
+    /// In a scope, the group for the processes that must outlive the Node.
+    pub fn open_leaf(&self) -> io::Result<Option<File>> {
+        self.parents
+            .iter()
+            .find(|parent| parent.hierarchy.is_scope)
+            .map(|it| File::open(leaf_beside(&it.path)))
+            .transpose()
+    }
+
+    pub fn version(&self) -> &'static str {
+        let has = |version| self.parents.iter().any(|parent| parent.hierarchy.version == version);
+        match (has(Version::Legacy), has(Version::Unified)) {
+            (true, true) => "hybrid",
+            (true, false) => "v1",
+            _ => "v2",
+        }
+    }
+
+    pub fn controllers(&self) -> impl Iterator<Item = &'static str> {
+        self.parents
+            .iter()
+            .flat_map(|parent| &parent.hierarchy.controllers)
+            .map(|controller| controller.name())
+    }
+
+    pub fn can_freeze(&self) -> bool {
+        self.version() != "v1"
+    }
+
+    /// The pids in the group `name`, one on each line.
+    pub fn processes(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.parents.last()?.path.join(name).join("cgroup.procs")).ok()
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
@@ -119,12 +160,12 @@ impl Tree {
                 io::Result::Ok(())
             };
             create().needing(Cause::ControlGroups, format_args!("make {}", path.display()))?;
-            entrance.views.push((path, hierarchy.view_name()));
+            entrance.views.extend((!hierarchy.controllers.is_empty()).then(|| (path, hierarchy.view_name())));
         }
-        self.limit(name, limits).map(|()| entrance)
+        self.limit(name, &(*limits).into()).map(|()| entrance)
     }
 
-    pub fn limit(&self, name: &str, limits: &GroupLimits) -> Result<()> {
+    pub fn limit(&self, name: &str, limits: &LiveLimits) -> Result<()> {
         for Parent { hierarchy, path, folder } in &self.parents {
             for setting in
                 hierarchy.controllers.iter().flat_map(|it| limits::settings(*it, hierarchy.version, limits))
@@ -144,17 +185,6 @@ impl Tree {
             }
         }
         Ok(())
-    }
-
-    pub fn memory_events(&self, name: &str) -> Result<MemoryEvents> {
-        let has_memory = |parent: &&Parent| parent.hierarchy.controllers.contains(&Controller::Memory);
-        let parent = self.parents.iter().find(has_memory).expect("a tree has every controller");
-        let file = match parent.hierarchy.version {
-            Version::Unified => "memory.events",
-            Version::Legacy => "memory.oom_control",
-        };
-        let opened = open_exactly(&parent.folder, Path::new(name).join(file), OFlags::RDONLY);
-        opened.map(|it| MemoryEvents(it.into())).needing(Cause::ControlGroups, format_args!("open {file}"))
     }
 
     /// The kernel refuses while the group has a process.

@@ -54,6 +54,8 @@ struct Init {
 
 impl Init {
     fn prepare(entrance: Entrance, filters: &Filters, scratch_bytes: u64) -> Result<Self> {
+        // When the host itself runs out of memory, the kernel kills here before it kills anything else.
+        std::fs::write("/proc/self/oom_score_adj", "1000").doing("offer the sandbox to the killer first")?;
         privileges::forbid_tracing().doing("protect init")?;
         rustix::process::umask(rustix::fs::Mode::empty());
 

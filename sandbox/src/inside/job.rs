@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use maia_channel::{Channel, Ready};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal::SIGCHLD;
 use nix::sys::signalfd::SignalFd;
 use rustix::io::Errno;
@@ -12,7 +13,7 @@ use rustix::process::{Pid, Uid, WaitOptions};
 use super::terminal;
 use crate::messages::Start;
 use crate::process::{Fork, signal_queue, wait_for};
-use crate::{Doing, Ending, Failure, Manner, Order, Recipient, Report, Result};
+use crate::{Doing, Ending, Failure, Manner, Order, Recipient, Report, Result, Traffic};
 
 pub(super) type ReportChannel = Channel<Report, Order>;
 /// The command's process answers only if the command could not be started.
@@ -206,7 +207,16 @@ impl Job {
     pub(super) fn last_report(&mut self, ending: Result<Ending>) -> Report {
         match (self.command_channel.receive_ready(), ending) {
             (Ok(Ready::Message(failure)), _) | (_, Err(failure)) => Report::Failed(failure),
-            (_, Ok(ending)) => Report::Ended(ending),
+            (_, Ok(ending)) => Report::Ended(ending, traffic()),
         }
+    }
+}
+
+fn traffic() -> Traffic {
+    const BLOCK_BYTES: u64 = 512;
+    let used = getrusage(UsageWho::RUSAGE_CHILDREN).expect("it takes any process");
+    Traffic {
+        read_bytes: used.block_reads() as u64 * BLOCK_BYTES,
+        written_bytes: used.block_writes() as u64 * BLOCK_BYTES,
     }
 }

@@ -59,8 +59,10 @@ impl Door {
                     Ok(Ready::Message(Request::Follow(offset))) => {
                         *follows = Some(follows.map_or(offset, |earlier| earlier.min(offset)))
                     }
-                    Ok(Ready::Message(stop @ Request::Stop { .. })) => requests.push((stop, Vec::new())),
-                    Ok(Ready::Message(request)) => requests.push((request, channel.take_descriptors())),
+                    Ok(Ready::Message(request @ (Request::Record | Request::Enter(_)))) => {
+                        requests.push((request, channel.take_descriptors()))
+                    }
+                    Ok(Ready::Message(request)) => requests.push((request, Vec::new())),
                     Ok(Ready::Nothing) => return true,
                     Ok(Ready::Closed) | Err(_) => return false,
                 }

@@ -79,7 +79,7 @@ impl Guest {
         }
         let end = loop {
             match self.inside.receive_ready() {
-                Ok(Ready::Message(Report::Ended(ending))) => break Ok(end_of(ending)),
+                Ok(Ready::Message(Report::Ended(ending, _))) => break Ok(end_of(ending)),
                 Ok(Ready::Message(Report::Failed(failure))) => break Err(to_error(failure)),
                 Ok(Ready::Message(report)) => self.relay.pass_out(&report, &mut self.inside),
                 Ok(Ready::Nothing) => return self.relay.pass_in(&self.inside),

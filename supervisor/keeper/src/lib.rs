@@ -3,8 +3,10 @@
 //! It confines itself before it has a Session. When it exits, init sees its channel close and ends the sandbox.
 #![forbid(unsafe_code)]
 
+mod clock;
 mod confinement;
 mod door;
+mod ending;
 mod failures;
 mod guests;
 mod recorder;
@@ -12,10 +14,9 @@ mod relay;
 mod session;
 
 use std::os::unix::net::UnixListener;
-use std::time::Duration;
 
 use maia_channel::Channel;
-use maia_sandbox::cgroups::MemoryEvents;
+use maia_sandbox::cgroups::Meters;
 use maia_sandbox::{InitChannel, Manner};
 use maia_supervisor_protocol::visit::Hello;
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,6 @@ pub use failures::to_error;
 pub struct Adopt {
     pub hello: Hello,
     pub manner: Manner,
-    pub timeout: Option<Duration>,
 }
 
 /// Leads to a keeper that has no Session yet. Closing it dismisses the keeper.
@@ -40,7 +40,7 @@ pub struct Post {
     pub init: InitChannel,
     /// Where a Node, this one or a later one, finds the keeper.
     pub listener: UnixListener,
-    pub memory: Option<MemoryEvents>,
+    pub meters: Meters,
 }
 
 pub fn run(mut supervisor: Channel<(), Adopt>, post: Post, confinement: &Confinement) {

@@ -28,7 +28,7 @@ impl Relay {
                 inside.take_descriptors().into_iter().chain(self.for_caller.drain(..)).collect(),
             ),
             Report::Stopped => (Event::Stopped, Vec::new()),
-            Report::Running | Report::Ended(_) | Report::Failed(_) => return,
+            Report::Running | Report::Ended(..) | Report::Failed(_) => return,
         };
         let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
         drop(self.caller.try_send(&Reply(Ok(event)), &descriptors));
@@ -45,6 +45,10 @@ impl Relay {
             };
             drop(inside.try_send(&order, &[]));
         }
+    }
+
+    pub(crate) fn notice(&self, text: String) {
+        drop(self.caller.try_send(&Reply(Ok(Event::Notice(text))), &[]));
     }
 
     pub(crate) fn end(&self, end: Result<End, Error>) {

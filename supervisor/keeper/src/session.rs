@@ -5,47 +5,27 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use libc::SIGKILL;
-use maia_api::session::{End, Reason};
-use maia_api::{Code, Error, Time, exec};
+use maia_api::resources::out_of_memory;
+use maia_api::session::Reason;
+use maia_api::{Code, Error, Time};
 use maia_channel::{Channel, Ready, wait};
-use maia_sandbox::cgroups::MemoryEvents;
+use maia_sandbox::cgroups::Meters;
 use maia_sandbox::{Ending, InitChannel, Manner, Order, Recipient, Report};
 use maia_supervisor_protocol::output::{OutputFile, Status};
 use maia_supervisor_protocol::visit::{Finished, News, Request};
 use rustix::event::PollFlags;
 use rustix::process::Uid;
 
+use crate::clock::{Cause, Clock, Step};
 use crate::door::Door;
+use crate::ending::Outcome;
 use crate::guests::Guests;
 use crate::recorder::Recorder;
-use crate::relay::{Relay, end_of};
+use crate::relay::Relay;
 use crate::{Adopt, Post, to_error};
 
-/// From SIGTERM to SIGKILL, at the time limit.
-const GRACE: Duration = Duration::from_secs(2);
-/// For init to report that all are dead. After it, the keeper's own exit ends the sandbox.
-const PATIENCE: Duration = Duration::from_millis(800);
 /// For the caller to exit, before the sandbox's teardown competes with it for a processor.
 const HEAD_START: Duration = Duration::from_millis(2);
-
-enum Cause {
-    TimeLimit,
-    /// With the Node's note.
-    Ordered(String),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Running,
-    Terminating,
-    Killing,
-}
-
-enum Outcome {
-    Ended(Ending),
-    CallerGone,
-    Failed(Reason, Error),
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -64,12 +44,10 @@ pub(crate) struct Session {
     output: Option<OutputFile>,
     recorder: Option<Recorder>,
     guests: Guests,
-    memory: Option<MemoryEvents>,
+    meters: Meters,
     started_at: Option<Time>,
-    cause: Option<Cause>,
-    phase: Phase,
-    /// When the next phase begins.
-    deadline: Option<Instant>,
+    clock: Clock,
+    is_paused: bool,
 }
 
 impl Session {
@@ -81,16 +59,15 @@ impl Session {
     ) -> io::Result<Self> {
         let mut session = Self {
             init: post.init,
+            clock: Clock::start(adopt.hello.enforcement.limits.timeout_ms),
             door: Door::new(post.listener, owner, adopt.hello, supervisor.take_descriptor()?),
             caller: None,
             output: None,
             recorder: None,
             guests: Guests::default(),
-            memory: post.memory,
+            meters: post.meters,
             started_at: None,
-            cause: None,
-            phase: Phase::Running,
-            deadline: adopt.timeout.map(|it| Instant::now() + it),
+            is_paused: false,
         };
         let second = supervisor.take_descriptor()?;
         if adopt.manner == Manner::Foreground {
@@ -138,7 +115,8 @@ impl Session {
                 self.guests.serve();
             }
             self.recorder.iter().for_each(|recorder| self.door.tell_followers(recorder.written));
-            if let Some(outcome) = self.keep_time() {
+            let step = self.clock.tick();
+            if let Some(outcome) = self.take(step) {
                 break outcome;
             }
         };
@@ -156,7 +134,7 @@ impl Session {
                 .chain(self.guests.interest().map(|interest| (Source::Guest, interest)))
                 .unzip();
         let retry_at = self.recorder.as_ref().and_then(|recorder| recorder.retry_at);
-        let events = wait(&wanted, self.deadline.into_iter().chain(retry_at).min())?;
+        let events = wait(&wanted, self.clock.deadline.into_iter().chain(retry_at).min())?;
         Ok(sources
             .into_iter()
             .zip(events)
@@ -176,7 +154,7 @@ impl Session {
                 }
             };
             match (report, &mut self.caller) {
-                (Report::Ended(ending), _) => return Some(Outcome::Ended(ending)),
+                (Report::Ended(ending, traffic), _) => return Some(Outcome::Ended(ending, Some(traffic))),
                 (Report::Failed(failure), _) => {
                     let error = to_error(failure);
                     let has_run = self.started_at.is_some() && error.code == Code::Failed;
@@ -198,7 +176,15 @@ impl Session {
     fn grant(&mut self, request: Request, mut descriptors: Vec<OwnedFd>) {
         match request {
             Request::Stop { grace_ms, note } => {
-                self.stop(Cause::Ordered(note), Duration::from_millis(grace_ms))
+                let step = self.clock.stop(Cause::Ordered(note), Duration::from_millis(grace_ms));
+                self.take(step);
+            }
+            Request::Pause(why) => self.pause(Some(why)),
+            Request::Unpause => self.pause(None),
+            Request::Limits(limits) => {
+                self.door.hello.enforcement.limits = limits;
+                self.clock.limit(limits.timeout_ms);
+                self.door.tell(&News::Done);
             }
             Request::Record => {
                 drop(descriptors.pop().filter(|_| self.output.is_none()).map(|file| self.record_in(file)))
@@ -208,29 +194,26 @@ impl Session {
         }
     }
 
-    fn stop(&mut self, cause: Cause, grace: Duration) {
-        let due = Instant::now() + grace;
-        if self.phase == Phase::Running {
-            (self.phase, self.deadline, self.cause) =
-                (Phase::Terminating, self.deadline.map(|it| it + GRACE), Some(cause));
-            // It does not heed SIGTERM, and the sandbox would wait for it.
-            self.guests.usher = None;
-            self.order(Order::Stop);
+    /// A Session that is being stopped must be able to act on that, and is not paused.
+    fn pause(&mut self, why: Option<String>) {
+        let is_wanted = why.is_some() && self.clock.cause.is_none();
+        if is_wanted != self.is_paused && self.meters.freeze(is_wanted).is_ok() {
+            self.is_paused = is_wanted;
+            self.caller.iter().zip(why).for_each(|(caller, why)| caller.notice(why));
         }
-        if self.phase == Phase::Terminating {
-            self.deadline = self.deadline.into_iter().chain([due]).min();
-        }
+        self.door.tell(&News::Done);
     }
 
-    fn keep_time(&mut self) -> Option<Outcome> {
-        self.deadline.take_if(|deadline| *deadline <= Instant::now())?;
-        match self.phase {
-            Phase::Running => self.stop(Cause::TimeLimit, GRACE),
-            Phase::Terminating => {
-                (self.phase, self.deadline) = (Phase::Killing, Some(Instant::now() + PATIENCE));
-                self.order(Order::Signal(SIGKILL, Recipient::Everyone));
+    fn take(&mut self, step: Option<Step>) -> Option<Outcome> {
+        match step? {
+            Step::Terminate => {
+                // It does not heed SIGTERM, and the sandbox would wait for it.
+                self.guests.usher = None;
+                self.order(Order::Stop);
+                self.is_paused = self.is_paused && self.meters.freeze(false).is_err();
             }
-            Phase::Killing => return Some(Outcome::Ended(Ending::Signalled(SIGKILL))),
+            Step::Kill => self.order(Order::Signal(SIGKILL, Recipient::Everyone)),
+            Step::GiveUp => return Some(Outcome::Ended(Ending::Signalled(SIGKILL), None)),
         }
         None
     }
@@ -241,17 +224,13 @@ impl Session {
     }
 
     fn finish(mut self, outcome: Outcome) {
-        let mut end = self.explain(&outcome);
+        let mut end = outcome.explain(self.clock.cause.as_ref(), self.meters.read());
         if let Some((recorder, output)) = self.recorder.take().zip(self.output.as_ref()) {
             end.lost_output_bytes = recorder.finish(output);
         }
-        let for_caller = match outcome {
-            Outcome::Ended(_) if end.reason == Reason::TimeLimit => Some(Ok(exec::End::TimedOut)),
-            Outcome::Ended(ending) => Some(Ok(end_of(ending))),
-            Outcome::Failed(_, error) => Some(Err(error)),
-            Outcome::CallerGone => None,
-        };
-        let stop_note = if let Some(Cause::Ordered(note)) = self.cause { Some(note) } else { None };
+        let (for_caller, notice) =
+            (outcome.for_caller(end.reason), out_of_memory(&end.usage, &self.door.hello.enforcement.limits));
+        let stop_note = if let Some(Cause::Ordered(note)) = self.clock.cause { Some(note) } else { None };
         let finished = Finished { started_at: self.started_at, at: Time::now(), end, stop_note };
         if let Some(output) = &self.output {
             drop(output.set_status(Status { run: self.door.hello.run, finished: Some(finished.clone()) }));
@@ -261,33 +240,11 @@ impl Session {
         drop(self.door);
         self.guests.send_off();
         if let Some((caller, end)) = self.caller.zip(for_caller) {
+            notice.into_iter().for_each(|text| caller.notice(text));
             caller.end(end);
             drop(wait(&[(caller.as_fd(), PollFlags::IN)], Some(Instant::now() + HEAD_START)));
         }
         drop(self.init);
         self.output.iter().for_each(|output| drop(output.file().sync_data()));
-    }
-
-    fn explain(&self, outcome: &Outcome) -> End {
-        let memory_kills = self.memory.as_ref().and_then(MemoryEvents::kills);
-        let (exit_code, signal) = match *outcome {
-            Outcome::Ended(Ending::Exited(status)) => (Some(status), None),
-            Outcome::Ended(Ending::Signalled(signal)) => (None, Some(signal)),
-            Outcome::CallerGone => (None, Some(SIGKILL)),
-            Outcome::Failed(reason, ref error) => {
-                return End { memory_kills, ..End::failure(reason, error.clone()) };
-            }
-        };
-        // A shell passes on its child's death as 128 + signal.
-        let is_killed = signal == Some(SIGKILL) || exit_code == Some(128 + SIGKILL as u8);
-        let reason = match self.cause {
-            Some(Cause::TimeLimit) => Reason::TimeLimit,
-            Some(Cause::Ordered(_)) => Reason::Stopped,
-            None if matches!(outcome, Outcome::CallerGone) => Reason::CallerGone,
-            None if is_killed && memory_kills > Some(0) => Reason::Memory,
-            None if signal.is_some() => Reason::Signal,
-            None => Reason::Exit,
-        };
-        End { exit_code, signal, memory_kills, ..End::new(reason) }
     }
 }

@@ -3,10 +3,11 @@
 use derive_more::{From, TryInto};
 use maia_api::exec::Streams;
 use maia_api::node::Finding;
+use maia_api::resources::{Containment, Disk, Host};
 
 use maia_api::{Caller, Error, Home, SessionId, policy};
 use maia_channel::Channel;
-use maia_plan::Bytes;
+use maia_plan::{Bytes, LiveLimits, Usage};
 use maia_policy_compiler::{Admission, Flags, Settings};
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,7 @@ pub struct Startup {
     /// The supervisor's.
     pub pid: i32,
     pub control_groups: Vec<String>,
+    pub containment: Containment,
     pub owner_name: Option<String>,
     /// Control's first message says whether the store opened. The supervisor makes no keeper before it.
     pub channel: Channel<Result<Vec<Admission>, Error>, ()>,
@@ -47,6 +49,9 @@ pub enum Request {
     Resolve(Caller, Flags),
     /// Comes with the keeper's end of its first visit, then those that [`Holder`] names.
     Launch(Box<Launch>),
+    Measure(Probe),
+    /// Checks the limits that the flags name, and sets them on the sandbox if there is one.
+    Limit(Flags, Option<SandboxId>),
     /// A sandbox that an earlier Node made has ended.
     Tidy(SandboxId),
     /// The Node is to end, and these sandboxes to stay. A descriptor that comes with it is closed once all the
@@ -64,7 +69,9 @@ pub enum Answer {
     Explanation(policy::Explanation),
     Examined(Examined),
     Place(Place),
-    Resolved(Resolved),
+    Foreseen(Foreseen),
+    Reading(Reading),
+    Limits(LiveLimits),
     Launched(Box<Launched>),
 }
 
@@ -117,4 +124,46 @@ pub struct Launched {
     pub hello: Hello,
     /// As JSON.
     pub policy: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Foreseen {
+    pub resolved: Resolved,
+    pub limits: LiveLimits,
+    /// Which of the caller's variables the launch depends on.
+    pub consulted: Vec<usize>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub detail: Detail,
+    pub sandboxes: Vec<SandboxId>,
+    pub folders: Vec<Bytes>,
+}
+
+/// Each has processor time and the peak of memory for every sandbox.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Detail {
+    Glance,
+    /// And how much each has written.
+    Writes,
+    /// And the host's load, memory and pressure.
+    Headroom,
+    Full,
+}
+
+/// In the order of the [`Probe`]. What could not be measured is `None`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reading {
+    pub host: Host,
+    pub sandboxes: Vec<Option<SandboxReading>>,
+    pub disks: Vec<Option<Disk>>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct SandboxReading {
+    pub usage: Usage,
+    /// To pipes and to files in memory too.
+    pub written_anywhere: Option<u64>,
+    pub file_memory_bytes: Option<u64>,
 }

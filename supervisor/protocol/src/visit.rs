@@ -3,7 +3,7 @@
 use maia_api::session::{End, Enforcement};
 use maia_api::{SessionId, Time};
 use maia_channel::{Channel, JsonLines};
-use maia_plan::Command;
+use maia_plan::{Bytes, Command, LiveLimits};
 use serde::{Deserialize, Serialize};
 
 use crate::Place;
@@ -16,11 +16,19 @@ pub type Visit = Channel<Request, News, JsonLines>;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Of several, the earliest deadline counts. The first `note` is given back with the end.
-    Stop { grace_ms: u64, note: String },
+    Stop {
+        grace_ms: u64,
+        note: String,
+    },
     /// Asks for one [`News::Output`], when more than this much has been written.
     Follow(u64),
     /// Comes with an output file, for a Session that had none, to write its end in.
     Record,
+    /// With why, for a caller who is waiting. It is answered with [`News::Done`], as are the next two.
+    Pause(String),
+    Unpause,
+    /// They are in force already, but for the time limit.
+    Limits(LiveLimits),
     /// Another command in the sandbox. Comes with its caller's connection, then its streams.
     Enter(Command),
 }
@@ -32,6 +40,7 @@ pub enum News {
     /// The command's program has been loaded.
     Running(Time),
     Output,
+    Done,
     Ended(Box<Finished>),
 }
 
@@ -42,6 +51,8 @@ pub struct Hello {
     pub run: u32,
     pub place: Place,
     pub enforcement: Enforcement,
+    /// Host folders that it can write to.
+    pub writable: Vec<Bytes>,
     /// What the Node gave at the launch.
     pub note: String,
 }

@@ -3,6 +3,7 @@
 pub(crate) mod node;
 pub(crate) mod policy;
 pub(crate) mod records;
+pub(crate) mod resources;
 pub(crate) mod session;
 
 use maia_api::{Actor, Preview, Time};
@@ -58,7 +59,7 @@ fn short(id: impl ToString) -> String {
     if is_id { id[..id.floor_char_boundary(id.len() - 24)].into() } else { id }
 }
 
-fn age(since: Time) -> String {
+pub(crate) fn age(since: Time) -> String {
     let seconds = Time::now().0.saturating_sub(since.0) / 1000;
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, 's'));

@@ -10,6 +10,7 @@ pub(crate) fn state(State { home, node, .. }: &State) -> String {
         ("Node", format!("running, pid {}, up {}s", node.pid, node.uptime_seconds)),
         ("Version", node.version.clone()),
         ("Home", home.clone()),
+        ("Service", node.unit.clone().unwrap_or_default()),
         ("Sessions", node.sessions.to_string()),
         ("Control groups", if groups.is_empty() { "none: see `maia doctor`".into() } else { groups }),
     ])

@@ -93,9 +93,13 @@ pub(crate) fn receipt(Receipt { body, hash }: &Receipt) -> String {
 
 /// In fixed columns, so that those which follow line up.
 pub(crate) fn events(page: &Page, is_following: bool) -> String {
-    let row = |Event { cursor, time, code, subject, reason, .. }: &Event| {
-        let rest =
-            format!("{:18}  {}  {}", word(code), or_blank(subject.as_ref()), or_blank(reason.map(word)));
+    let row = |Event { cursor, time, code, subject, reason, gate, .. }: &Event| {
+        let rest = format!(
+            "{:21}  {}  {}",
+            word(code),
+            or_blank(subject.as_ref()),
+            or_blank(reason.map(word).or(gate.map(word)))
+        );
         line(&format!("{cursor:7} {time} "), rest.trim_end())
     };
     page.items.iter().map(row).chain((!is_following).then(|| more(&page.next_cursor))).collect()

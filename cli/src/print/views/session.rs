@@ -3,7 +3,7 @@ use maia_api::word;
 use maia_policy_compiler::{Effect, Report};
 use nix::sys::signal::Signal;
 
-use super::{actor, age, fields, line, listing, or_blank, short};
+use super::{actor, age, fields, line, listing, or_blank, resources, short};
 
 const WIDEST_CELL: usize = 48;
 
@@ -49,6 +49,7 @@ pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
         ("Title", or_blank(session.title.as_ref())),
         ("Labels", labels.join(", ")),
         ("State", state(session)),
+        ("Because", because(session)),
         ("Command", command(session)),
         ("Folder", session.folder.display().to_string()),
         ("Project", session.project_id.to_string()),
@@ -58,10 +59,17 @@ pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
         ("Told to stop", or_blank(stop)),
         ("Ended", or_blank(session.ended_at.zip(end).map(|(at, end)| format!("{at}: {}", explanation(end))))),
         ("Next step", or_blank(error.map(|error| &error.next_step))),
-        ("Memory kills", or_blank(end.and_then(|end| end.memory_kills).filter(|kills| *kills > 0))),
+        ("Memory", or_blank(session.out_of_memory.as_ref())),
+        (
+            "Used",
+            or_blank(
+                end.filter(|end| end.usage != Default::default()).map(|end| resources::usage(&end.usage)),
+            ),
+        ),
         ("Revision", session.revision.to_string()),
         ("Profile", or_blank(policy.map(|policy| &policy.profile))),
         ("Profile digest", or_blank(session.profile_digest.as_ref())),
+        ("Limits", limits(session)),
         ("Enforced by", or_blank(session.enforcement.as_ref().map(enforcement))),
     ];
     fields(rows.into_iter().chain(policy.into_iter().flat_map(grants)))
@@ -78,15 +86,56 @@ fn grants(policy: &Report) -> Vec<(&'static str, String)> {
         .iter()
         .filter(is_notable)
         .map(|it| ("Files", format!("{} {}", word(it.access), it.path)));
-    let limits: Vec<_> =
-        policy.limits.iter().map(|limit| format!("{} {}", limit.name, limit.value)).collect();
-    sources
-        .chain(rules)
-        .chain([("Limits", limits.join(", ")), ("Network", "its own loopback only".into())])
-        .collect()
+    let scratch = policy
+        .limits
+        .iter()
+        .filter(|limit| limit.name == "tmp")
+        .map(|limit| ("Scratch space", limit.value.clone()));
+    sources.chain(rules).chain(scratch).chain([("Network", "its own loopback only".into())]).collect()
 }
 
-fn enforcement(Enforcement { landlock_abi, uid, control_groups }: &Enforcement) -> String {
+/// The few lines that `maia top` has room for.
+pub(crate) fn summary(session: &Session) -> String {
+    let head = format!("{} {}", session.id, or_blank(session.title.as_ref()));
+    fields([
+        ("Session", head),
+        ("State", state(session)),
+        ("Because", because(session)),
+        ("Memory", or_blank(session.out_of_memory.as_ref())),
+        ("Command", command(session)),
+        ("Folder", session.folder.display().to_string()),
+        ("Limits", limits(session)),
+    ])
+}
+
+pub(crate) fn updated(session: &Session) -> String {
+    let is_live = session.enforcement.is_some() && !session.state.has_ended();
+    line(
+        &session.id.to_string(),
+        &if is_live {
+            format!("now has {}", limits(session))
+        } else {
+            "has those limits from its next run".into()
+        },
+    )
+}
+
+fn limits(session: &Session) -> String {
+    or_blank(session.enforcement.as_ref().map(|enforcement| resources::limits(&enforcement.limits)))
+}
+
+/// Why it is queued or paused.
+fn because(session: &Session) -> String {
+    let paused = session.pause.as_ref().map(|pause| match (&pause.by, &pause.volume) {
+        (Some(by), _) => format!("{} paused it at {}", actor(by), pause.at),
+        (None, volume) => {
+            format!("the disk of {} was about to fill", or_blank(volume.as_ref().map(|it| it.display())))
+        }
+    });
+    or_blank(session.waiting_for.map(|gate| gate.to_string()).or(paused))
+}
+
+fn enforcement(Enforcement { landlock_abi, uid, control_groups, .. }: &Enforcement) -> String {
     let groups = if control_groups.is_empty() { "no control group" } else { "control groups" };
     format!("namespaces, seccomp, Landlock ABI {landlock_abi}, {groups}, uid {uid}")
 }
@@ -97,6 +146,8 @@ fn state(session: &Session) -> String {
         Reason::Stopped => "on request".into(),
         reason => word(reason).replace('_', " "),
     });
+    let why = why.or(session.waiting_for.map(|gate| word(gate.name).replace('_', " ")));
+    let why = why.or(session.pause.as_ref().and_then(|pause| pause.volume.as_ref()).map(|_| "disk".into()));
     let notes: Vec<_> = why.into_iter().chain(session.archived_at.map(|_| "archived".into())).collect();
     if notes.is_empty() {
         word(session.state)
@@ -129,6 +180,6 @@ fn command(session: &Session) -> String {
     if session.arguments_truncated { joined + "…" } else { joined }
 }
 
-fn cut(text: &str) -> String {
+pub(super) fn cut(text: &str) -> String {
     text.char_indices().nth(WIDEST_CELL).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }

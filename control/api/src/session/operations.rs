@@ -23,6 +23,9 @@ pub struct Create {
     pub arguments: Vec<Bytes>,
     #[serde(default)]
     pub policy: Flags,
+    /// Wait for room in place of being refused.
+    #[serde(default)]
+    pub queue: bool,
     pub title: Option<String>,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
@@ -81,6 +84,10 @@ pub struct Wait {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Start {
     pub session: String,
+    /// Wait for room in place of being refused.
+    #[serde(default)]
+    pub queue: bool,
+
     pub expected_revision: Option<u64>,
 }
 
@@ -88,6 +95,10 @@ pub struct Start {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Resume {
     pub session: String,
+    /// Wait for room in place of being refused.
+    #[serde(default)]
+    pub queue: bool,
+
     pub expected_revision: Option<u64>,
 }
 
@@ -121,5 +132,32 @@ pub struct Archive {
     /// Also delete its output.
     #[serde(default)]
     pub discard_output: bool,
+    pub expected_revision: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pause {
+    pub session: String,
+    pub expected_revision: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Unpause {
+    pub session: String,
+    pub expected_revision: Option<u64>,
+}
+
+/// Each is written as its flag is. One that is null stays as it is.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Update {
+    pub session: String,
+    pub memory: Option<String>,
+    pub cpus: Option<String>,
+    pub processes: Option<String>,
+    /// Counted from the start of the run.
+    pub timeout: Option<String>,
     pub expected_revision: Option<u64>,
 }

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 
-use maia_plan::Bytes;
+use maia_plan::{Bytes, LiveLimits, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::resources::Gate;
 use crate::{Actor, Error, HoldId, ProjectId, SessionId, Span, Time};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -27,10 +28,15 @@ pub struct Session {
     pub profile_digest: Option<String>,
     pub created_at: Time,
     pub created_by: Actor,
-    /// From 1. Each `start` or `resume` makes another, and the next five fields are the last run's.
+    /// From 1. Each `start` or `resume` makes another, and the fields from here to `end` are the last run's.
     pub run: u32,
+    /// While it is queued. The values are from when this became the reason.
+    pub waiting_for: Option<Gate>,
     pub started_at: Option<Time>,
     pub enforcement: Option<Enforcement>,
+    pub pause: Option<Paused>,
+    /// In words, if the kernel has killed a process of it for memory.
+    pub out_of_memory: Option<String>,
     /// Set once it has been told to stop.
     pub stop: Option<StopOrder>,
     pub ended_at: Option<Time>,
@@ -41,8 +47,11 @@ pub struct Session {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// It waits for room.
+    Queued,
     Starting,
     Running,
+    Paused,
     Stopping,
     /// It ended, or was stopped.
     Stopped,
@@ -74,6 +83,17 @@ pub struct Enforcement {
     pub uid: u32,
     /// Empty under `--no-limits`.
     pub control_groups: Vec<String>,
+    /// As they are now, after any `session update`.
+    pub limits: LiveLimits,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Paused {
+    pub at: Time,
+    /// Null where the Node did it, because `volume` was about to fill.
+    pub by: Option<Actor>,
+    pub volume: Option<Bytes>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -102,8 +122,8 @@ pub struct End {
     pub exit_code: Option<u8>,
     /// The signal that ended the command, if one did.
     pub signal: Option<i32>,
-    /// Processes that the kernel killed for memory. Null if that is not known.
-    pub memory_kills: Option<u64>,
+    /// Over the whole run.
+    pub usage: Usage,
     /// Output at its end that could not be stored, because the disk was full.
     pub lost_output_bytes: u64,
     /// For a Session that has failed.
@@ -141,7 +161,15 @@ impl Reason {
 
 impl End {
     pub fn new(reason: Reason) -> Self {
-        Self { reason, exit_code: None, signal: None, memory_kills: None, lost_output_bytes: 0, error: None }
+        Self {
+            reason,
+            exit_code: None,
+            signal: None,
+            usage: Usage::default(),
+
+            lost_output_bytes: 0,
+            error: None,
+        }
     }
 
     pub fn failure(reason: Reason, error: Error) -> Self {

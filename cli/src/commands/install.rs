@@ -1,0 +1,215 @@
+//! `node install` and `uninstall`. They are `maia`'s own work, because the Node may not be able to start yet, and
+//! cannot ask for a password.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use maia_api::node::{Install, Installed, Uninstall};
+use maia_api::{Code, Error, Home, Operation, Preview, Time};
+use maia_policy_compiler::sha256;
+
+use super::Console;
+use super::confirm::{ask_person, read_preview};
+use crate::Result;
+use crate::arguments::{Changing, Consent};
+use crate::node::systemd::{self, UnitState};
+use crate::node::{self, Connection};
+use crate::print::views;
+
+const RESTRICTION: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+const PREVIEW_LIFE_MS: u64 = 30_000;
+
+enum Step {
+    Write(PathBuf, String),
+    Remove(PathBuf),
+    /// With its standard input.
+    Run(Command, String),
+    StopNode,
+}
+
+fn run(command: Command) -> Step {
+    Step::Run(command, String::new())
+}
+
+fn as_root(words: &[&str]) -> Command {
+    let mut command = Command::new(if systemd::is_root() { "env" } else { "sudo" });
+    command.args(words);
+    command
+}
+
+struct Site {
+    home: Home,
+    unit: String,
+    /// A user's is kept in the home, and systemd links to it.
+    file: PathBuf,
+    apparmor: String,
+}
+
+impl Site {
+    fn find() -> Result<Self> {
+        let home = node::make_home()?;
+        let unit = format!("{}.service", home.unit_name());
+        if !systemd::can_run_service() || systemd::state_of(&unit).is_none() {
+            let next_step = "log in as this user on a host with systemd and cgroup v2; elsewhere any command starts the Node";
+            return Err(Error::new(
+                Code::CgroupDelegationUnavailable,
+                "systemd's manager for this user cannot be used",
+                next_step,
+            ));
+        }
+        let folder = if systemd::is_root() { Path::new("/etc/systemd/system") } else { home.path() };
+        Ok(Self {
+            file: folder.join(&unit),
+            apparmor: format!("/etc/apparmor.d/{}", home.unit_name()),
+            unit,
+            home,
+        })
+    }
+}
+
+pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
+    let (Site { home, unit, file, apparmor }, program) = (Site::find()?, node::program()?);
+    let mut steps = Vec::new();
+    if !systemd::is_root() && fs::read_to_string(RESTRICTION).is_ok_and(|value| value.trim() == "1") {
+        steps.push(Step::Run(as_root(&["tee", &apparmor]), apparmor_profile(&program, &home)?));
+        steps.push(run(as_root(&["apparmor_parser", "--replace", &apparmor])));
+    }
+    if !systemd::is_root() {
+        let mut linger = Command::new("loginctl");
+        linger.args(["enable-linger", &rustix::process::geteuid().to_string()]);
+        steps.push(run(linger));
+    }
+    let mut enable = systemd::systemctl(&["enable"]);
+    enable.arg(&file);
+    let write = Step::Write(file, systemd::unit_file(&program, &home)?);
+    steps.extend([Step::StopNode, write, run(enable), run(systemd::systemctl(&["start", &unit]))]);
+    console.carry_out(Install {}, unit, steps, consent)
+}
+
+/// Lingering stays on, because other services may have come to depend on it.
+pub(super) fn uninstall(consent: Consent, console: Console) -> Result<()> {
+    let Site { unit, file, apparmor, .. } = Site::find()?;
+    let mut steps = Vec::new();
+    if matches!(systemd::state_of(&unit), Some(UnitState::Installed | UnitState::Busy { is_installed: true }))
+    {
+        steps.extend([
+            Step::StopNode,
+            run(systemd::systemctl(&["stop", &unit])),
+            run(systemd::systemctl(&["disable", &unit])),
+        ]);
+    }
+    if file.exists() {
+        steps.extend([Step::Remove(file), run(systemd::systemctl(&["daemon-reload"]))]);
+    }
+    if Path::new(&apparmor).exists() {
+        steps.extend(
+            [&["apparmor_parser", "--remove", &apparmor][..], &["rm", &apparmor]]
+                .map(|words| run(as_root(words))),
+        );
+    }
+    console.carry_out(Uninstall {}, unit, steps, consent)
+}
+
+/// It confines nothing. Its being there is what lets the program make user namespaces.
+fn apparmor_profile(program: &Path, home: &Home) -> Result<String> {
+    let is_plain = |text: &&str| text.chars().all(|it| it.is_alphanumeric() || " /._+-".contains(it));
+    let odd = || {
+        Error::invalid(
+            format!("an AppArmor profile cannot name {}", program.display()),
+            "move Maia to a plainer path",
+        )
+    };
+    let (path, name) = (program.to_str().filter(is_plain).ok_or_else(odd)?, home.unit_name());
+    Ok(format!("abi <abi/4.0>,\nprofile {name} \"{path}\" flags=(unconfined) {{\n  userns,\n}}\n"))
+}
+
+impl Step {
+    /// What it does, then any text that it writes.
+    fn describe(&self) -> (String, &str) {
+        match self {
+            Self::Write(path, text) => (format!("Write {}", path.display()), text),
+            Self::Remove(path) => (format!("Remove {}", path.display()), ""),
+            Self::StopNode => ("Stop the Node, if it is running. Sessions keep running".into(), ""),
+            Self::Run(command, input) => {
+                let words: Vec<_> = [command.get_program()]
+                    .into_iter()
+                    .chain(command.get_args())
+                    .map(|it| it.to_string_lossy())
+                    .collect();
+                (
+                    format!("Run {}", shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default()),
+                    input,
+                )
+            }
+        }
+    }
+
+    fn take(self, unit: &str) -> Result<()> {
+        let failed = Error::during(format!("do this: {}", self.describe().0));
+        match self {
+            Self::Write(path, text) => fs::write(path, text).map_err(failed),
+            Self::Remove(path) => fs::remove_file(path).map_err(failed),
+            Self::StopNode => {
+                Connection::to_running()?
+                    .map(|_| super::node::stop(false, Changing { command_id: None }))
+                    .transpose()?;
+                // A transient unit of the same name must have gone before a lasting one can be loaded.
+                let _ = systemd::systemctl(&["stop", unit]).stderr(Stdio::null()).status();
+                Ok(())
+            }
+            Self::Run(mut command, input) => {
+                let ran =
+                    command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().and_then(|mut child| {
+                        child.stdin.take().expect("it is piped").write_all(input.as_bytes())?;
+                        let status = child.wait()?;
+                        if status.success() { Ok(()) } else { Err(std::io::Error::other(status.to_string())) }
+                    });
+                ran.map_err(failed)
+            }
+        }
+    }
+}
+
+impl Console {
+    fn carry_out<O: Operation<Output = Installed>>(
+        self,
+        input: O,
+        unit: String,
+        steps: Vec<Step>,
+        consent: Consent,
+    ) -> Result<()> {
+        let described: Vec<_> = steps.iter().map(Step::describe).collect();
+        let lines = |(line, text): &(String, &str)| {
+            Vec::from_iter([line.clone()].into_iter().chain(text.lines().map(|it| format!("    {it}"))))
+        };
+        let effects: Vec<_> = described.iter().flat_map(lines).collect();
+        let done = Installed { steps: described.into_iter().map(|(line, _)| line).collect(), unit };
+        let (digest, expires_at) = (sha256(effects.join("\n")), Time(Time::now().0 + PREVIEW_LIFE_MS));
+        let confirmation = format!("{}.{digest}", expires_at.0);
+        let preview = Preview { input, effects, sessions: Vec::new(), confirmation, expires_at };
+        if consent.dry_run {
+            return self.show_preview(&preview);
+        } else if consent.confirm_stdin {
+            let (_, token) = read_preview::<O>()?;
+            let is_fresh =
+                |(expiry, seen): (&str, &str)| seen == digest && expiry.parse().unwrap_or(0) >= Time::now().0;
+            if !token.split_once('.').is_some_and(is_fresh) {
+                let message = "the preview has expired, or what it would do has changed";
+                return Err(Error::new(Code::StalePreview, message, "preview it again with --dry-run"));
+            }
+        } else if !consent.yes && !steps.is_empty() {
+            if !self.can_ask() {
+                return Err(Error::unconfirmed(O::METHOD.name()));
+            }
+            ask_person(&views::preview(&preview))?;
+        }
+
+        steps.into_iter().try_for_each(|step| step.take(&done.unit))?;
+        self.printer.result::<O>(&done, |done| match &done.steps[..] {
+            [] => "Nothing was installed\n".into(),
+            steps => steps.iter().map(|step| views::line("Done:", step)).collect(),
+        })
+    }
+}

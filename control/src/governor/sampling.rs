@@ -1,0 +1,141 @@
+//! Asks the supervisor for readings, and keeps what rates and reservations need of them. With no Session running,
+//! nothing wakes.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use maia_api::SessionId;
+use maia_api::resources::{Disk, Host};
+use maia_plan::{Bytes, Usage};
+use maia_supervisor_protocol::{Detail, Probe, Reading, Request, SandboxReading};
+use tokio::time::Instant;
+
+use super::disks::DiskGuard;
+use crate::Result;
+use crate::service::Service;
+use crate::sessions::{self, Keeper};
+
+/// A rate is taken over no less than this.
+const SHORTEST_SPAN: Duration = Duration::from_millis(500);
+const STALE: Duration = Duration::from_secs(5);
+/// Less growth than this does not keep a Session from settling.
+const GROWTH_BYTES: u64 = 4 << 20;
+
+/// The last two samples of processor time that lie far enough apart.
+#[derive(Default)]
+pub(crate) struct Rate([Option<(Instant, u64)>; 2]);
+
+impl Rate {
+    /// Returns the percentage of one processor.
+    pub(super) fn note(&mut self, microseconds: Option<u64>) -> Option<f64> {
+        let (now, used) = (Instant::now(), microseconds?);
+        if self.0[1].is_none_or(|(then, _)| now - then >= SHORTEST_SPAN) {
+            self.0 = [self.0[1], Some((now, used))];
+        }
+        let (then, before) =
+            self.0.into_iter().flatten().find(|(then, _)| now - *then < STALE && *then < now)?;
+        Some(100.0 * used.saturating_sub(before) as f64 / (now - then).as_micros().max(1) as f64)
+    }
+}
+
+/// What the governor keeps of one run.
+#[derive(Default)]
+pub(crate) struct Gauge {
+    pub(crate) writable: Vec<Bytes>,
+    rate: Rate,
+    reserved_bytes: u64,
+    /// The peak when it last grew, and when that was.
+    growth: Option<(u64, Instant)>,
+    peak_bytes: u64,
+    /// What its writing is counted from.
+    pub(super) baseline: Option<SandboxReading>,
+    kills: u64,
+}
+
+impl Gauge {
+    pub(crate) fn reserve(&mut self, bytes: u64) {
+        self.reserved_bytes = bytes;
+    }
+
+    /// What it is still expected to take.
+    pub(super) fn outstanding_bytes(&self) -> u64 {
+        self.reserved_bytes.saturating_sub(self.peak_bytes)
+    }
+
+    fn note(&mut self, usage: &Usage, settling_time: Duration) -> Option<f64> {
+        self.peak_bytes = usage.memory_peak_bytes.unwrap_or(0);
+        self.growth.take_if(|(peak, _)| self.peak_bytes > *peak + GROWTH_BYTES);
+        if self.growth.get_or_insert((self.peak_bytes, Instant::now())).1.elapsed() >= settling_time {
+            self.reserved_bytes = 0;
+        }
+        self.rate.note(usage.cpu_microseconds)
+    }
+}
+
+pub(super) struct Sample {
+    pub(super) host: Host,
+    /// Each folder that was looked at, the Node's home first.
+    pub(super) disks: Vec<(Bytes, Option<Disk>)>,
+    pub(super) runs: Vec<Run>,
+}
+
+pub(super) struct Run {
+    pub(super) id: SessionId,
+    pub(super) keeper: Rc<Keeper>,
+    pub(super) reading: Option<SandboxReading>,
+    pub(super) cpu_percent: Option<f64>,
+}
+
+/// With a `workspace`, only what a start there depends on is measured.
+pub(super) async fn sample(service: &Service, detail: Detail, workspace: Option<&Bytes>) -> Result<Sample> {
+    let is_wanted = |keeper: &Keeper| workspace.is_none() || keeper.gauge.borrow().outstanding_bytes() > 0;
+    let keepers = service.live.keepers.borrow().clone().into_iter().filter(|(_, keeper)| is_wanted(keeper));
+    let (sandboxes, runs): (Vec<_>, Vec<_>) =
+        keepers.filter_map(|(id, keeper)| Some((keeper.sandbox()?, (id, keeper)))).unzip();
+    let mut folders = match workspace {
+        Some(workspace) => vec![workspace.clone()],
+        None => runs.iter().flat_map(|(_, keeper)| keeper.gauge.borrow().writable.clone()).collect(),
+    };
+    folders.sort();
+    folders.dedup();
+    folders.insert(0, service.node.home.path().into());
+
+    let probe = Probe { detail, sandboxes, folders: folders.clone() };
+    let Reading { mut host, sandboxes, disks } = service.supervisor.ask(Request::Measure(probe)).await?;
+    host.cpu_percent = service.live.host_rate.borrow_mut().note(host.cpu_microseconds);
+    let runs = runs.into_iter().zip(sandboxes).map(|((id, keeper), reading)| {
+        let usage = reading.map(|reading| reading.usage).unwrap_or_default();
+        let cpu_percent = keeper.gauge.borrow_mut().note(&usage, service.node.settings.settling_time);
+        if let Some(kills) = usage.memory_kills
+            && std::mem::replace(&mut keeper.gauge.borrow_mut().kills, kills) < kills
+        {
+            sessions::record_kills(service, id, &usage);
+        }
+        Run { id, keeper, reading, cpu_percent }
+    });
+    Ok(Sample { host, disks: folders.into_iter().zip(disks).collect(), runs: runs.collect() })
+}
+
+/// Before a limit changes, so that a kill is put down to the limit that caused it.
+pub(crate) async fn catch_up(service: &Service) -> Result<()> {
+    sample(service, Detail::Glance, None).await.map(drop)
+}
+
+pub(crate) async fn sample_for_ever(service: &'static Service) {
+    let mut guard = DiskGuard::default();
+    loop {
+        // A Session that is new may write to a volume that needs a closer watch.
+        let (is_idle, enlisted) =
+            (service.live.keepers.borrow().is_empty(), service.live.enlisted.notified());
+        if is_idle {
+            enlisted.await;
+        } else {
+            let _ = tokio::time::timeout(guard.interval(), enlisted).await;
+        }
+        // Out of the way of the launch that woke it.
+        tokio::time::sleep(DiskGuard::SHORTEST_INTERVAL).await;
+        if let Ok(sample) = sample(service, guard.detail(), None).await {
+            guard.review(service, &sample);
+        }
+    }
+}

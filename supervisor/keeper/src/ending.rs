@@ -1,0 +1,54 @@
+//! Why a Session ended, for its record and for its caller.
+
+use libc::SIGKILL;
+
+use maia_api::session::{End, Reason};
+use maia_api::{Error, exec};
+use maia_plan::Usage;
+use maia_sandbox::{Ending, Traffic};
+
+use crate::clock::Cause;
+use crate::relay::end_of;
+
+pub(crate) enum Outcome {
+    Ended(Ending, Option<Traffic>),
+    CallerGone,
+    Failed(Reason, Error),
+}
+
+impl Outcome {
+    pub(crate) fn explain(&self, cause: Option<&Cause>, mut usage: Usage) -> End {
+        if let (Self::Ended(_, Some(traffic)), None) = (self, usage.read_bytes) {
+            (usage.read_bytes, usage.written_bytes) = (Some(traffic.read_bytes), Some(traffic.written_bytes));
+        }
+
+        let (exit_code, signal) = match *self {
+            Self::Ended(Ending::Exited(status), _) => (Some(status), None),
+            Self::Ended(Ending::Signalled(signal), _) => (None, Some(signal)),
+            Self::CallerGone => (None, Some(SIGKILL)),
+            Self::Failed(reason, ref error) => {
+                return End { usage, ..End::failure(reason, error.clone()) };
+            }
+        };
+        // A shell passes on its child's death as 128 + signal.
+        let is_killed = signal == Some(SIGKILL) || exit_code == Some(128 + SIGKILL as u8);
+        let reason = match cause {
+            Some(Cause::TimeLimit) => Reason::TimeLimit,
+            Some(Cause::Ordered(_)) => Reason::Stopped,
+            None if matches!(self, Self::CallerGone) => Reason::CallerGone,
+            None if is_killed && usage.memory_kills > Some(0) => Reason::Memory,
+            None if signal.is_some() => Reason::Signal,
+            None => Reason::Exit,
+        };
+        End { exit_code, signal, usage, ..End::new(reason) }
+    }
+
+    pub(crate) fn for_caller(self, reason: Reason) -> Option<Result<exec::End, Error>> {
+        match self {
+            Self::Ended(..) if reason == Reason::TimeLimit => Some(Ok(exec::End::TimedOut)),
+            Self::Ended(ending, _) => Some(Ok(end_of(ending))),
+            Self::Failed(_, error) => Some(Err(error)),
+            Self::CallerGone => None,
+        }
+    }
+}
