@@ -27,8 +27,8 @@ pub(crate) fn idle_node(rig: &Rig) -> Result {
     Ok(())
 }
 
-/// The process and all its descendants. Each has one thread.
-fn family(pid: String) -> Result<Vec<String>> {
+/// The process and all its descendants. Each forks from its first thread.
+pub(crate) fn family(pid: String) -> Result<Vec<String>> {
     let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
     let families =
         children.split_whitespace().map(|child| family(child.into())).collect::<Result<Vec<_>>>()?;
@@ -36,7 +36,7 @@ fn family(pid: String) -> Result<Vec<String>> {
 }
 
 /// Adds up the numbers that follow `key` in one of a process's files.
-fn sum(pid: &str, file: &str, key: &str) -> Result<u64> {
+pub(crate) fn sum(pid: &str, file: &str, key: &str) -> Result<u64> {
     let path = format!("/proc/{pid}/{file}");
     let text = fs::read_to_string(&path)
         .map_err(|error| format!("cannot read {path}, which takes root: {error}"))?;

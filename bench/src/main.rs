@@ -2,6 +2,7 @@
 //!
 //! `bench/run [SECTION...]` builds and runs it.
 
+mod governor;
 mod idle;
 mod launch;
 mod rig;
@@ -16,7 +17,7 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: [Section; 11] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
@@ -25,6 +26,8 @@ const SECTIONS: [Section; 9] = [
     ("sessions", sessions::small_and_large),
     ("holds", sessions::holds),
     ("output", sessions::output_speed),
+    ("many", governor::many_sessions),
+    ("storm", governor::under_storms),
     ("idle", idle::idle_node),
 ];
 

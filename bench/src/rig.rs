@@ -62,6 +62,14 @@ impl Rig {
     pub(crate) fn command(&self, program: impl AsRef<Path>, workspace: &Path) -> Command {
         let mut command = Command::new(program.as_ref());
         command.env("MAIA_HOME", self.home()).current_dir(workspace);
+        // The gates are measured as usual, and wide, because the benchmark itself loads the host.
+        command.envs([
+            ("MAIA_NODE_MAX_ACTIVE_SESSIONS", "1024"),
+            ("MAIA_NODE_MAX_LOAD_PER_CPU", "1e9"),
+            ("MAIA_NODE_MIN_MEMORY_AVAILABLE_PERCENT", "0"),
+            ("MAIA_NODE_MIN_DISK_FREE_PERCENT", "0.001"),
+            ("MAIA_NODE_MAX_MEMORY_PRESSURE_PERCENT", "99.9"),
+        ]);
         // Cargo adds it for this program, and it slows every dynamic one that inherits it.
         command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null()).stdout(Stdio::null());
         command
