@@ -6,7 +6,7 @@ use maia_api::{Code, Error};
 use maia_plan::{Bytes, LiveLimits};
 use maia_supervisor_protocol::Detail;
 
-use super::sampling::{Sample, sample};
+use super::sampling::{Reach, Sample, sample};
 use crate::service::Service;
 use crate::store::{Durability, Told};
 use crate::{Result, sessions};
@@ -23,7 +23,7 @@ impl Headroom {
         if !service.node.settings.is_headroom_enabled {
             return Ok(Self(None));
         }
-        sample(service, Detail::Headroom, Some(workspace)).await.map(|sample| Self(Some(sample)))
+        sample(service, Detail::Headroom, Reach::StartIn(workspace)).await.map(|sample| Self(Some(sample)))
     }
 
     /// The first that is closed to a Session that would reserve `wanted_bytes`.

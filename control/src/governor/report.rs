@@ -9,7 +9,7 @@ use maia_api::{Error, Time};
 use maia_supervisor_protocol::Detail;
 
 use super::gates::{default_reservation, gates};
-use super::sampling::{Sample, sample};
+use super::sampling::{Reach, Sample, sample};
 use crate::service::{Call, Service};
 use crate::{Result, sessions};
 
@@ -19,10 +19,10 @@ const SHORT_SPAN: Duration = Duration::from_millis(50);
 
 pub(crate) async fn resources(call: &Call<'_>, _: Read) -> Result<Resources> {
     let service = call.service;
-    let mut taken = sample(service, Detail::Full, None).await?;
+    let mut taken = sample(service, Detail::Full, Reach::Everything).await?;
     if taken.host.cpu_percent.is_none() {
         tokio::time::sleep(SHORT_SPAN).await;
-        taken = sample(service, Detail::Full, None).await?;
+        taken = sample(service, Detail::Full, Reach::Everything).await?;
     }
     let sessions: Vec<_> =
         sessions::active(&service.store)?.into_iter().map(|it| row(service, it, &taken)).collect();
@@ -83,7 +83,7 @@ pub(crate) async fn observe(call: &Call<'_>, input: Observe) -> Result<Observed>
             "name none, for all",
         ));
     }
-    let taken = sample(call.service, Detail::Full, None).await?;
+    let taken = sample(call.service, Detail::Full, Reach::Everything).await?;
     let sessions = match &input.sessions[..] {
         [] => sessions::active(&call.service.store)?,
         named => named.iter().map(|it| Ok(sessions::find(call, it)?.session)).collect::<Result<_>>()?,

@@ -1,6 +1,7 @@
 //! Asks the supervisor for readings, and keeps what rates and reservations need of them. With no Session running,
 //! nothing wakes.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -20,6 +21,9 @@ const SHORTEST_SPAN: Duration = Duration::from_millis(500);
 const STALE: Duration = Duration::from_secs(5);
 /// Less growth than this does not keep a Session from settling.
 const GROWTH_BYTES: u64 = 4 << 20;
+
+/// The largest are measured again for each start. The rest are a second old at most, which only overstates them.
+const FRESH_RESERVATIONS: usize = 8;
 
 /// The last two samples of processor time that lie far enough apart.
 #[derive(Default)]
@@ -86,16 +90,31 @@ pub(super) struct Run {
     pub(super) cpu_percent: Option<f64>,
 }
 
-/// With a `workspace`, only what a start there depends on is measured.
-pub(super) async fn sample(service: &Service, detail: Detail, workspace: Option<&Bytes>) -> Result<Sample> {
-    let is_wanted = |keeper: &Keeper| workspace.is_none() || keeper.gauge.borrow().outstanding_bytes() > 0;
-    let keepers = service.live.keepers.borrow().clone().into_iter().filter(|(_, keeper)| is_wanted(keeper));
-    let (sandboxes, runs): (Vec<_>, Vec<_>) =
-        keepers.filter_map(|(id, keeper)| Some((keeper.sandbox()?, (id, keeper)))).unzip();
-    let mut folders = match workspace {
-        Some(workspace) => vec![workspace.clone()],
-        None => runs.iter().flat_map(|(_, keeper)| keeper.gauge.borrow().writable.clone()).collect(),
+#[derive(Clone, Copy)]
+pub(super) enum Reach<'a> {
+    Everything,
+    Volumes,
+    /// What a start in this workspace depends on.
+    StartIn(&'a Bytes),
+}
+
+pub(super) async fn sample(service: &Service, detail: Detail, reach: Reach<'_>) -> Result<Sample> {
+    let mut keepers = Vec::from_iter(service.live.keepers.borrow().clone());
+    let mut folders = match reach {
+        Reach::StartIn(workspace) => vec![workspace.clone()],
+        _ => keepers.iter().flat_map(|(_, keeper)| keeper.gauge.borrow().writable.clone()).collect(),
     };
+    match reach {
+        Reach::Everything => {}
+        Reach::Volumes => keepers.clear(),
+        Reach::StartIn(_) => {
+            keepers.retain(|(_, keeper)| keeper.gauge.borrow().outstanding_bytes() > 0);
+            keepers.sort_by_key(|(_, keeper)| Reverse(keeper.gauge.borrow().outstanding_bytes()));
+            keepers.truncate(FRESH_RESERVATIONS);
+        }
+    }
+    let (sandboxes, runs): (Vec<_>, Vec<_>) =
+        keepers.into_iter().filter_map(|(id, keeper)| Some((keeper.sandbox()?, (id, keeper)))).unzip();
     folders.sort();
     folders.dedup();
     folders.insert(0, service.node.home.path().into());
@@ -118,11 +137,11 @@ pub(super) async fn sample(service: &Service, detail: Detail, workspace: Option<
 
 /// Before a limit changes, so that a kill is put down to the limit that caused it.
 pub(crate) async fn catch_up(service: &Service) -> Result<()> {
-    sample(service, Detail::Glance, None).await.map(drop)
+    sample(service, Detail::Glance, Reach::Everything).await.map(drop)
 }
 
 pub(crate) async fn sample_for_ever(service: &'static Service) {
-    let mut guard = DiskGuard::default();
+    let (mut guard, mut last) = (DiskGuard::default(), Instant::now());
     loop {
         // A Session that is new may write to a volume that needs a closer watch.
         let (is_idle, enlisted) =
@@ -130,11 +149,15 @@ pub(crate) async fn sample_for_ever(service: &'static Service) {
         if is_idle {
             enlisted.await;
         } else {
-            let _ = tokio::time::timeout(guard.interval(), enlisted).await;
+            let _ = tokio::time::timeout_at(last + guard.interval(), enlisted).await;
         }
         // Out of the way of the launch that woke it.
         tokio::time::sleep(DiskGuard::SHORTEST_INTERVAL).await;
-        if let Ok(sample) = sample(service, guard.detail(), None).await {
+        let is_due = last.elapsed() >= guard.interval();
+        last = if is_due { Instant::now() } else { last };
+        if let Ok(sample) =
+            sample(service, guard.detail(), if is_due { Reach::Everything } else { Reach::Volumes }).await
+        {
             guard.review(service, &sample);
         }
     }

@@ -29,6 +29,8 @@ pub struct Meters {
     processes_peak: Option<File>,
     disks: Option<File>,
     freezer: Option<File>,
+    /// With the greatest value that it takes.
+    weight: (Option<File>, &'static str),
 }
 
 #[derive(Default)]
@@ -85,8 +87,13 @@ impl Tree {
                     (Controller::Processes, _) => {
                         (meters.processes, meters.processes_peak) = (open("pids.current"), open("pids.peak"));
                     }
-                    (Controller::Processor, Version::Legacy) => meters.throttling = open("cpu.stat"),
-                    (Controller::Processor, Version::Unified) => {}
+                    (Controller::Processor, Version::Legacy) => {
+                        (meters.throttling, meters.weight) =
+                            (open("cpu.stat"), (open_for("cpu.shares", OFlags::WRONLY), "102400"));
+                    }
+                    (Controller::Processor, Version::Unified) => {
+                        meters.weight = (open_for("cpu.weight", OFlags::WRONLY), "10000")
+                    }
                     (Controller::Disks, _) => meters.disks = open("io.stat"),
                 }
             }
@@ -97,7 +104,8 @@ impl Tree {
 
 impl Meters {
     pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
-        let Self { cpu, throttling, memory, peak, events, processes, processes_peak, disks, freezer } = self;
+        let Self { cpu, throttling, memory, peak, events, processes, processes_peak, disks, freezer, weight } =
+            self;
         let files = [
             cpu,
             throttling,
@@ -110,7 +118,7 @@ impl Meters {
             disks,
             freezer,
         ];
-        files.into_iter().flatten().map(AsRawFd::as_raw_fd)
+        files.into_iter().chain([&weight.0]).flatten().map(AsRawFd::as_raw_fd)
     }
 
     /// Only processor time, the peak of memory and the kills.
@@ -159,6 +167,11 @@ impl Meters {
             written_bytes: moved("wbytes="),
             ..glanced
         }
+    }
+
+    /// For processes that have been killed. Each needs a processor to die, and would wait its turn among the busy.
+    pub fn hasten(&self) {
+        let _ = self.weight.0.as_ref().map(|file| file.write_all_at(self.weight.1.as_bytes(), 0));
     }
 
     /// No process of the group returns to its own code afterwards. SIGKILL still ends it.

@@ -212,7 +212,10 @@ impl Session {
                 self.order(Order::Stop);
                 self.is_paused = self.is_paused && self.meters.freeze(false).is_err();
             }
-            Step::Kill => self.order(Order::Signal(SIGKILL, Recipient::Everyone)),
+            Step::Kill => {
+                self.order(Order::Signal(SIGKILL, Recipient::Everyone));
+                self.meters.hasten();
+            }
             Step::GiveUp => return Some(Outcome::Ended(Ending::Signalled(SIGKILL), None)),
         }
         None
