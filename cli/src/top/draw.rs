@@ -23,7 +23,7 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 const TREND: usize = 8;
 const WIDE: u16 = 120;
 
-pub(super) fn draw(frame: &mut Frame, model: &mut Model) {
+pub(super) fn draw(frame: &mut Frame, model: &Model) {
     let [body, footer] = Layout::vertical([Fill(1), Length(1)]).areas(frame.area());
     let keys = match &model.screen {
         Screen::List => {

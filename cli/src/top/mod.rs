@@ -59,7 +59,7 @@ fn watch(terminal: &mut DefaultTerminal, client: &mut Client, mut model: Model) 
         if let Screen::Session { id, details, output } = &mut model.screen {
             (*details, *output) = open(client, *id)?;
         }
-        terminal.draw(|frame| draw::draw(frame, &mut model)).map_err(Error::during("draw"))?;
+        terminal.draw(|frame| draw::draw(frame, &model)).map_err(Error::during("draw"))?;
         match news.recv_timeout(due.saturating_duration_since(Instant::now())) {
             Ok(News::Terminal(event)) => {
                 let key = event.map_err(Error::during("read the keyboard"))?.as_key_press_event();

@@ -78,11 +78,7 @@ impl Model {
     }
 
     pub(super) fn update(&mut self, now: Resources) {
-        let used = now
-            .host
-            .memory_available_bytes
-            .map(|available| now.host.memory_total_bytes.saturating_sub(available));
-        self.host.note(now.host.cpu_percent, used);
+        self.host.note(now.host.cpu_percent, now.host.memory_used_bytes());
         self.sessions.retain(|id, _| now.sessions.iter().any(|row| row.id == *id));
         now.sessions.iter().for_each(|row| {
             self.sessions.entry(row.id).or_default().note(row.cpu_percent, row.usage.memory_bytes)

@@ -92,6 +92,12 @@ pub struct Host {
     pub pressure: Pressure,
 }
 
+impl Host {
+    pub fn memory_used_bytes(&self) -> Option<u64> {
+        self.memory_available_bytes.map(|available| self.memory_total_bytes.saturating_sub(available))
+    }
+}
+
 /// The percentage of the last ten seconds in which some task waited.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -32,7 +32,7 @@ pub(crate) async fn resources(call: &Call<'_>, _: Read) -> Result<Resources> {
     let (host, disks) = (taken.host, [taken.disks, others].concat());
 
     let of_sessions: f64 = sessions.iter().filter_map(|row| row.cpu_percent).sum();
-    let used = host.memory_available_bytes.map(|available| host.memory_total_bytes.saturating_sub(available));
+    let used = host.memory_used_bytes();
     let rest = Rest {
         cpu_percent: host
             .cpu_percent
