@@ -203,8 +203,15 @@ fn kill_some(world: &World) -> bool {
         let (name, parent, session) = status(pid)?;
         ROLES.iter().position(|role| *role == name).filter(|role| choice & (1 << role) != 0)?;
         // A child has its parent's name for a moment, and is then a keeper, an init or a helper.
-        let is_part_of_node = status(parent)?.0 != name || (name == ROLES[0] && session == pid);
+        let is_part_of_node =
+            (status(parent)?.0 != name || (name == ROLES[0] && session == pid)) && !is_init(pid)?;
         is_part_of_node.then(|| rustix::process::pidfd_send_signal(handle, Signal::KILL).ok()).flatten()
     };
     processes(world).into_iter().filter_map(kill).count() > 0
+}
+
+/// Its name and its parent do not tell, if it has not yet run and its spawner has just been killed.
+fn is_init(pid: i32) -> Option<bool> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Some(status.lines().find(|line| line.starts_with("NSpid:"))?.ends_with("\t1"))
 }
