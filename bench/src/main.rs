@@ -1,10 +1,12 @@
-//! Times Maia beside bubblewrap, tmux and no sandbox, in one run, and prints Markdown.
+//! Times Maia beside bubblewrap, tmux, socat, tinyproxy and no sandbox, in one run, and prints Markdown.
 //!
 //! `bench/run [SECTION...]` builds and runs it.
 
+mod client;
 mod governor;
 mod idle;
 mod launch;
+mod network;
 mod rig;
 mod sessions;
 mod timing;
@@ -17,12 +19,14 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 11] = [
+const SECTIONS: [Section; 13] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
     ("scale", launch::scale),
     ("work", work::inside_and_outside),
+    ("network", network::beside_relays),
+    ("explain", work::watched),
     ("sessions", sessions::small_and_large),
     ("holds", sessions::holds),
     ("output", sessions::output_speed),
@@ -35,6 +39,11 @@ fn main() -> ExitCode {
     let run = || -> Result {
         let names = SECTIONS.map(|(name, _)| name);
         let chosen: Vec<_> = std::env::args().skip(1).collect();
+        if let [first, rest @ ..] = &chosen[..]
+            && first == client::FLAG
+        {
+            return client::run(rest);
+        }
         if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
             return Err(format!("there is no section {unknown:?}; they are: {}", names.join(", ")).into());
         }

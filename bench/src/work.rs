@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::rig::Rig;
-use crate::timing::take_turns;
+use crate::timing::{APART, take_turns};
 
 const GIBIBYTE: &str = "dd if=/dev/zero bs=128K count=8192 status=none";
 
@@ -48,4 +48,17 @@ fn write_crate(folder: &Path) -> Result {
     fs::create_dir_all(folder.join("src"))?;
     fs::write(folder.join("Cargo.toml"), "[package]\nname = \"sample\"\nedition = \"2021\"\n")?;
     Ok(fs::write(folder.join("src/lib.rs"), (0..100).map(item).collect::<String>())?)
+}
+
+pub(crate) fn watched(rig: &Rig) -> Result {
+    let (workspace, script) = (rig.large_workspace()?, "find files -type f -exec cat {} +");
+    let run = |flags: &[&str]| {
+        let mut command = rig.maia(&workspace, &[&["exec"], flags, &["--", "sh", "-c", script]].concat());
+        command.stderr(std::process::Stdio::null());
+        command
+    };
+    let [plain, watched] = take_turns([run(&[]), run(&["--explain"])], (3, 3), APART)?.map(|it| it.median());
+    println!("| Reading 20,000 files | `maia exec`, ms | With `--explain`, ms |\n|---|---|---|");
+    println!("| | {plain:.0} | {watched:.0} |\n");
+    Ok(())
 }

@@ -19,7 +19,11 @@ fn parser() -> Command {
 }
 
 fn method_of(words: &[&str]) -> Option<Method> {
-    if words == ["ps"] { Some(Method::SessionList) } else { Method::named(&words.join(".")) }
+    match words {
+        ["ps"] => Some(Method::SessionList),
+        ["why"] => Some(Method::SessionDenials),
+        _ => Method::named(&words.join(".")),
+    }
 }
 
 /// Before the real parse, because with `--schema` no argument is required. Returns the exit status.

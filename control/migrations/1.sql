@@ -58,13 +58,15 @@ CREATE TABLE queue (seq INTEGER PRIMARY KEY, session TEXT NOT NULL UNIQUE, ticke
 -- The memory that each command needed in its last few runs.
 CREATE TABLE peaks (seq INTEGER PRIMARY KEY, command TEXT NOT NULL, bytes INTEGER NOT NULL);
 CREATE INDEX peaks_by_command ON peaks (command);
+-- What each Session's last run was refused, if anything.
+CREATE TABLE denials (session TEXT PRIMARY KEY, denials TEXT NOT NULL);
 -- Each distinct policy, once.
 CREATE TABLE policies (digest TEXT PRIMARY KEY, policy TEXT NOT NULL);
 
 CREATE TABLE grants (
     seq INTEGER PRIMARY KEY,
     id TEXT AS (record ->> 'id') STORED UNIQUE,
-    name TEXT AS (record ->> 'file') STORED,
+    name TEXT AS (coalesce(record ->> 'file', record ->> 'net')) STORED,
     is_retired INTEGER AS (record ->> 'revokedAt' IS NOT NULL) STORED,
     project TEXT AS (record ->> 'projectId') STORED,
     record TEXT NOT NULL

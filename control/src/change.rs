@@ -61,6 +61,11 @@ impl<'a> Change<'a> {
         self.earlier.get().map(String::as_str)
     }
 
+    /// Once it has been named.
+    pub(crate) fn target(&self) -> String {
+        self.target.borrow().clone().expect("a change has a target")
+    }
+
     /// Names the target, for the receipt of a refusal too.
     pub(crate) fn aim_at(&self, target: impl ToString) {
         self.target.replace(Some(target.to_string()));
@@ -84,8 +89,7 @@ impl<'a> Change<'a> {
     pub(crate) fn commit<T>(&self, change: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         assert!(!self.dry_run && self.receipt.get().is_none(), "a change is committed once");
         let (result, receipt) = self.service.write(Durability::Synced, |store| {
-            let (result, target) =
-                (change(store)?, self.target.borrow().clone().expect("a change has a target"));
+            let (result, target) = (change(store)?, self.target());
             let receipt = self.draft.issue(store, Some(target.clone()), Draft::OK)?;
             if let Some(id) = &self.draft.command_id {
                 let values = params![id.to_string(), self.draft.digest, target, receipt.body.id.to_string()];

@@ -43,11 +43,11 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
     let Startup { home, settings, pid, control_groups, containment, owner_name, channel } = startup;
     let open = || {
-        let store = Store::open(home.store(), settings)?;
+        let store = Store::open(home.store(), settings.clone())?;
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
         let boot = boot.map_err(Error::during("read the boot's ID"))?.trim().to_owned();
         std::fs::create_dir_all(home.outputs()).map_err(Error::during("make the folder for output"))?;
-        Ok((grants::admissions(&store)?, holds::in_force(&store)?, store, boot))
+        Ok((grants::for_supervisor(&store)?, holds::in_force(&store)?, store, boot))
     };
     let (admissions, holds, store, boot) = match open() {
         Ok(opened) => opened,

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use maia_api::policy::{
-    Check, Checked, Explain, Explanation, Init, List, ListedProfile, Report, Show, Written,
+    Check, Checked, Explain, Explanation, Init, List, ListedProfile, Report, Show, Suggest, Suggestions,
+    Written,
 };
 use maia_supervisor_protocol::{Done, Request};
 
@@ -31,6 +32,10 @@ pub(crate) async fn check(call: &Call<'_>, input: Check) -> Result<Checked> {
 
 pub(crate) async fn explain(call: &Call<'_>, input: Explain) -> Result<Explanation> {
     call.service.supervisor.ask(Request::Explain(call.caller()?, input)).await
+}
+
+pub(crate) async fn suggest(call: &Call<'_>, input: Suggest) -> Result<Suggestions> {
+    call.service.supervisor.ask(Request::Suggest(call.caller()?, input)).await
 }
 
 pub(crate) async fn init(change: &Change<'_>, input: Init) -> Result<Written> {

@@ -5,9 +5,11 @@
 //! In a control run `box` runs the command with no sandbox.
 
 mod delegation;
+mod internet;
 pub mod terminal;
 mod world;
 
+pub use internet::{online, with_internet};
 pub use world::{Confinement, User, World, program};
 
 /// The script prints `expected`, for each kind of user.

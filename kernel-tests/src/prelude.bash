@@ -27,7 +27,7 @@ serve() {
 import os, signal, socket, sys
 listener = socket.socket(socket.$1, socket.$2)
 listener.bind($3)
-if socket.$2 == socket.SOCK_STREAM: listener.listen()
+if socket.$2 == socket.SOCK_STREAM: listener.listen(4096)
 print(repr(listener.getsockname()), flush=True)
 signal.pause()")
     export address
@@ -91,4 +91,14 @@ part() {
 # sql STATEMENTS: runs them on the store, and prints the rows of a last query.
 sql() {
     sqlite3 "$MAIA_HOME/maia.db" "$1"
+}
+
+# denials [REF]: each denial's cause, target, count and flag.
+denials() {
+    field 'items[] | "\(.cause) \(.target) \(.count) \(.flag)"' why "$@"
+}
+
+# talk HOST PORT: Python that connects `s`, to go before more.
+talk() {
+    echo "import socket, sys; s = socket.create_connection(('$1', $2))"
 }

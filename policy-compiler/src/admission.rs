@@ -55,7 +55,8 @@ pub fn examine(host: &dyn Host, facts: &Facts, name: &Path) -> Result<Admission,
     let raised = limits::above_defaults(&narrowing.profile.limits, facts.memory_bytes);
     let raised = raised
         .map(|(limit, value)| format!("raise the limit on {} to {}", limit.name(), limit.format(value)));
+    let network = narrowing.profile.network.iter().map(|(rule, _)| rule.describe());
     let mut admission = narrowing.admission;
-    admission.adds.extend(variables.chain(raised));
+    admission.adds.extend(network.chain(variables).chain(raised));
     if diagnostics.is_empty() { Ok(admission) } else { Err(diagnostics) }
 }

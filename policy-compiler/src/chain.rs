@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnostic::{Diagnostics, Problem, nearest};
 use crate::host::{Entry, Facts, Host, is_reserved};
 use crate::jsonc::Document;
-use crate::keys;
+use crate::network::everywhere;
 use crate::profile::{MAX_RULES, Profile, too_many_rules};
 use crate::resolve::Context;
 use crate::tree::Access;
@@ -29,15 +29,17 @@ pub(crate) enum BuiltInProfile {
     #[default]
     WorkspaceWrite,
     ReadOnly,
+    Online,
 }
 
 impl BuiltInProfile {
-    const ALL: [Self; 2] = [Self::WorkspaceWrite, Self::ReadOnly];
+    const ALL: [Self; 3] = [Self::WorkspaceWrite, Self::ReadOnly, Self::Online];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::WorkspaceWrite => "workspace-write",
             Self::ReadOnly => "read-only",
+            Self::Online => "online",
         }
     }
 
@@ -49,6 +51,7 @@ impl BuiltInProfile {
         match self {
             Self::WorkspaceWrite => "Writes the workspace and a private home. The default.",
             Self::ReadOnly => "Reads the workspace. Nothing that it writes is kept.",
+            Self::Online => "The default, and any public host on ports 80 and 443.",
         }
     }
 
@@ -58,6 +61,7 @@ impl BuiltInProfile {
                 (Access::Write, Origin::BuiltIn("the workspace, in profile workspace-write"))
             }
             Self::ReadOnly => (Access::Read, Origin::BuiltIn("the workspace, in profile read-only")),
+            Self::Online => (Access::Write, Origin::BuiltIn("the workspace, in profile online")),
         }
     }
 }
@@ -89,6 +93,9 @@ impl Chain {
         while let Some((name, origin)) = next.take() {
             if let Some(base) = BuiltInProfile::named(&name) {
                 chain.base = base;
+                if base == BuiltInProfile::Online {
+                    chain.inherit(Profile { network: vec![(everywhere(), origin)], ..Profile::default() });
+                }
                 break;
             }
             let file = if chain.first_narrowing.is_some() {
@@ -122,10 +129,13 @@ impl Chain {
                 diagnostics.push(&document.origin(&object), too_many_rules());
                 return Self::default();
             }
-            if chain.first_narrowing.is_some() { &mut chain.narrowing } else { &mut chain.trusted }
-                .inherit(profile);
+            chain.inherit(profile);
         }
         chain
+    }
+
+    fn inherit(&mut self, parent: Profile) {
+        if self.first_narrowing.is_some() { &mut self.narrowing } else { &mut self.trusted }.inherit(parent);
     }
 
     /// The profile with this file `name` in the work tree at `root`, if it has one.
@@ -211,9 +221,6 @@ fn find(context: Context, name: &OsStr, folder: &Path) -> Result<PathBuf, Proble
         if !name.is_empty() && context.resolve(&file)?.entry != Entry::Missing {
             return Ok(context.resolve_trusted(&file)?.path);
         }
-    }
-    if name == "online" {
-        return Err(keys::refusal_of("network"));
     }
     let known = list_profiles(context.host, context.facts);
     let suggestion = match nearest(&name.to_string_lossy(), known.iter().map(|profile| &profile.name)) {

@@ -15,6 +15,7 @@ use crate::host::{Facts, Host};
 use crate::limits::{self, LimitRules, LimitSources};
 use crate::mounts;
 use crate::narrowing::gather_narrowings;
+use crate::network::settle_network;
 use crate::profile::{MAX_RULES, too_many_rules};
 use crate::resolve::Context;
 
@@ -56,6 +57,7 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     let (files, located) = settle_files(context, asked, &variables, diagnostics)?;
     let environment =
         environment::build(context, located, &variables, &ceiling.profile.variables, diagnostics);
+    let network = settle_network(context, asked, diagnostics);
     let no_limits = flags.no_limits.then(|| flag_origin("no-limits", ""));
     let sources = LimitSources {
         profile: &chain.trusted.limits,
@@ -72,6 +74,7 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
 
     let plan = Plan {
         mounts: Vec::new(),
+        network,
         limits: limits::to_plan(&limits),
         environment: environment
             .iter()
@@ -79,12 +82,15 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
             .collect(),
         folder: facts.folder.clone(),
         report: String::new(),
+        summary: String::new(),
     };
     let profile_name =
         flags.execution_profile.as_ref().map_or(chain.base.name().into(), |it| it.display().to_string());
     let (workspace, sources) = (facts.workspace.root.clone(), chain.sources);
     let mut policy = Policy { profile_name, workspace, sources, files, environment, limits, plan };
-    policy.plan.report = serde_json::to_string_pretty(&policy.report()).expect("a report is plain data");
+    let report = policy.report();
+    policy.plan.report = serde_json::to_string_pretty(&report).expect("a report is plain data");
+    policy.plan.summary = report.summary();
     policy.plan.mounts = mounts::lay_out(context, &policy);
     Some(policy)
 }

@@ -71,7 +71,7 @@ impl Diagnostics {
 
     pub(crate) fn push_about(&mut self, subject: Subject, origin: &Origin, problem: Problem) {
         let (flag, location) = match origin {
-            Origin::BuiltIn(_) => (None, None),
+            Origin::BuiltIn(_) | Origin::Grant(_) => (None, None),
             Origin::Flag(flag) => (Some(flag.to_string()), None),
             Origin::File(position) => (None, Some(Location::new(position))),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use maia_plan::Origin;
+use maia_plan::{Origin, base};
 
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::profile::VariableRule;
@@ -43,6 +43,7 @@ pub(crate) fn build(
         ("PWD", facts.folder.clone().into()),
         ("USER", facts.user_name.clone().into()),
         ("LOGNAME", facts.user_name.clone().into()),
+        ("MAIA_SUMMARY", base::SUMMARY_FILE.into()),
     ];
     let own = own
         .into_iter()

@@ -1,13 +1,14 @@
-//! Answers "may the Session read or write this path, and which rule says so?"
+//! Answers "may the Session read or write this path, or connect to this host, and which rule says so?"
 
 use std::path::Path;
 
+use maia_plan::network::{AddressKind, Host as Server, LOOPBACKS, classify, decide, parse_destination};
 use maia_plan::{MountKind, Origin, base};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::compile::Policy;
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostics, Problem};
 use crate::host::{Facts, Host, is_reserved};
 use crate::resolve::Context;
 use crate::tree::{Access, Role};
@@ -17,6 +18,7 @@ use crate::tree::{Access, Role};
 pub enum Operation {
     Read,
     Write,
+    Connect,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +35,7 @@ pub enum Verdict {
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub operation: Operation,
-    /// After following the links that the Session can see.
+    /// After following the links that the Session can see. For a connection, `HOST:PORT`.
     pub path: String,
     pub verdict: Verdict,
     /// The deciding rule, as in `deny /src/app/secrets`. Absent when no rule covers the path.
@@ -54,12 +56,15 @@ impl Policy {
         operation: Operation,
         path: &Path,
     ) -> Result<Explanation, Diagnostics> {
-        let context = Context { host, facts };
+        let (context, mut diagnostics) = (Context { host, facts }, Diagnostics::default());
+        if operation == Operation::Connect {
+            let explained = self.explain_connection(facts, &path.to_string_lossy());
+            return diagnostics.keep(&Origin::BuiltIn("the host to explain"), explained).ok_or(diagnostics);
+        }
         let is_visible = |link: &Path| {
             !is_reserved(link)
                 && (self.files.tree.access(link) > Access::Deny || self.files.links.contains_key(link))
         };
-        let mut diagnostics = Diagnostics::default();
         let resolved = context.resolve_while(&context.absolute(path, &facts.folder), is_visible);
         let Some(resolved) = diagnostics.keep(&Origin::BuiltIn("the path to explain"), resolved) else {
             return Err(diagnostics);
@@ -75,7 +80,38 @@ impl Policy {
         })
     }
 
-    fn judge<'a>(&'a self, operation: Operation, path: &'a Path) -> Judgement<'a> {
+    /// It looks up no name, so one that leads to a private address is refused later all the same.
+    fn explain_connection(&self, facts: &Facts, destination: &str) -> Result<Explanation, Problem> {
+        let (server, port) = parse_destination(destination)?;
+        let (port, network) = (port.unwrap_or(443), &self.plan.network);
+        let (kind, leads_to_host) = match &server {
+            Server::Address(address) => (classify(*address, &[]), LOOPBACKS.contains(address)),
+            Server::Name(name) if name == "localhost" || facts.own_names.contains(name) => {
+                (AddressKind::Loopback, name == "localhost")
+            }
+            Server::Name(_) => (AddressKind::Public, false),
+        };
+        let host_port = network.host_ports.iter().find(|(it, _)| *it == port && leads_to_host);
+        let allowed = decide(network.rules(), &server, Some(port));
+        let allowed = network.allow.iter().rfind(|(rule, _)| Some(rule) == allowed);
+        let (verdict, rule, origin) = match (host_port, allowed) {
+            (Some((_, origin)), _) => (Verdict::Allowed, Some(format!("host-port {port}")), origin),
+            _ if kind == AddressKind::Loopback => {
+                (Verdict::Private, None, &Origin::BuiltIn("every Session has its own"))
+            }
+            (_, Some((rule, origin))) if kind == AddressKind::Public || rule.pin.is_some() => {
+                (Verdict::Allowed, Some(format!("net {rule}")), origin)
+            }
+            (_, Some(_)) => {
+                (Verdict::Denied, None, &Origin::BuiltIn("an address that is not public must be pinned"))
+            }
+            (_, None) => (Verdict::Denied, None, &Origin::BuiltIn("what no rule allows is refused")),
+        };
+        let (path, origin) = (format!("{server}:{port}"), origin.to_string());
+        Ok(Explanation { operation: Operation::Connect, path, verdict, rule, origin })
+    }
+
+    pub(crate) fn judge<'a>(&'a self, operation: Operation, path: &'a Path) -> Judgement<'a> {
         let only_to_read = if operation == Operation::Read { Verdict::Private } else { Verdict::Denied };
         if let Some(file) =
             self.plan.mounts.iter().find(|it| it.path == path && matches!(it.kind, MountKind::File(_)))
@@ -90,8 +126,8 @@ impl Policy {
         };
         let verdict = match (rule.access, operation) {
             (Access::Write, _) | (Access::Read, Operation::Read) => Verdict::Allowed,
-            (Access::Read, Operation::Write) if rule.role == Role::PackageCache => Verdict::Private,
-            (Access::Read, Operation::Write) => Verdict::Denied,
+            (Access::Read, _) if rule.role == Role::PackageCache => Verdict::Private,
+            (Access::Read, _) => Verdict::Denied,
             (Access::Deny, _) => {
                 // A denial with no grant between it and a private folder leaves that folder showing.
                 let mut above = path.ancestors().take_while(|it| self.files.tree.access(it) == Access::Deny);

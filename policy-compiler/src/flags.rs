@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostics;
-use crate::keys;
 use crate::limits::Limit;
+use crate::network::NetworkKey;
 use crate::profile::{PathRule, Profile, VariableRule};
 use crate::tree::Access;
 use crate::values::check_variable_name;
@@ -37,6 +37,11 @@ pub struct Flags {
 
 pub(crate) fn flag_origin(name: &str, value: impl AsRef<OsStr>) -> Origin {
     Origin::Flag(format!("--{name} {}", value.as_ref().display()).trim_end().into())
+}
+
+/// As it would be typed in a shell.
+pub fn spell_flag(name: &str, value: &str) -> String {
+    format!("--{name} {}", shlex::try_quote(value).expect("no path or host holds a NUL"))
 }
 
 impl Flags {
@@ -82,10 +87,14 @@ impl Flags {
                 profile.limits.insert(limit, (amount, origin));
             }
         }
-        for (name, values) in [("net", &self.net), ("host-port", &self.host_port), ("publish", &self.publish)]
-        {
-            for value in values {
-                diagnostics.push(&flag_origin(name, value), keys::refusal_of("network"));
+        for (kind, texts) in [
+            (NetworkKey::Allow, &self.net),
+            (NetworkKey::HostPort, &self.host_port),
+            (NetworkKey::Publish, &self.publish),
+        ] {
+            for text in texts {
+                let origin = flag_origin(kind.flag(), text);
+                profile.network.extend(diagnostics.keep(&origin, kind.parse(text)).map(|it| (it, origin)));
             }
         }
         profile

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use maia_plan::base;
+use maia_plan::network::Rule;
 
 use crate::Admission;
 
@@ -88,6 +89,10 @@ pub struct Facts {
     pub stand_ins: Vec<(PathBuf, Vec<u8>)>,
     /// The host's files that the stand-ins name, such as git's list of what to ignore.
     pub named_files: Vec<PathBuf>,
+    /// What the Session's hosts file gives its own loopback for.
+    pub own_names: Vec<String>,
+    /// The hosts that were remembered for the Project, each with its grant's ID.
+    pub remembered: Vec<(Rule, String)>,
 }
 
 /// All paths are free of links.

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::diagnostic::{Problem, nearest};
 use crate::limits::Limit;
+use crate::network::NetworkKey;
 use crate::tree::Access;
 
 pub(crate) struct Key {
@@ -23,6 +24,7 @@ pub(crate) enum Meaning {
     Pass,
     Set,
     Limit(Limit),
+    Network(NetworkKey),
     /// Part of the format, but not something that this version can enforce.
     Unavailable,
 }
@@ -30,6 +32,8 @@ pub(crate) enum Meaning {
 const fn key(name: &'static str, meaning: Meaning, description: &'static str) -> Key {
     Key { name, description, meaning }
 }
+
+pub(crate) const NETWORK_SECTION: &str = "network";
 
 pub(crate) const PROFILE: &[Key] = &[
     key("$schema", Meaning::Remark, "The schema for an editor to use."),
@@ -46,7 +50,7 @@ pub(crate) const PROFILE: &[Key] = &[
     ),
     key("environment", Meaning::Section(ENVIRONMENT), "Variables beyond the built-in allow-list."),
     key("limits", Meaning::Section(LIMITS), "What the Session may use."),
-    key("network", Meaning::Unavailable, "network access"),
+    key(NETWORK_SECTION, Meaning::Section(NETWORK), "What it may reach beyond its own loopback."),
     key("connection", Meaning::Unavailable, "model connections"),
     key("workspace", Meaning::Unavailable, "worktrees and snapshots"),
     key("permission", Meaning::Unavailable, "approval of an agent's tool calls"),
@@ -61,6 +65,16 @@ const FILESYSTEM: &[Key] = &[
 const ENVIRONMENT: &[Key] = &[
     key("pass", Meaning::Pass, "Names of the caller's variables to pass in."),
     key("set", Meaning::Set, "Variables to set, by name."),
+];
+
+const NETWORK: &[Key] = &[
+    key("allow", Meaning::Network(NetworkKey::Allow), "Hosts to connect to by TCP: HOST[:PORT][=ADDRESS]."),
+    key("hostPorts", Meaning::Network(NetworkKey::HostPort), "Ports of the host's loopback to reach."),
+    key(
+        "publish",
+        Meaning::Network(NetworkKey::Publish),
+        "Ports to offer on the host's loopback: [HOSTPORT:]PORT.",
+    ),
 ];
 
 const LIMITS: &[Key] = &[
@@ -100,11 +114,6 @@ fn unavailable(key: &Key) -> Problem {
     Problem::new(message, "remove it; Maia does not accept a rule that it cannot enforce")
 }
 
-/// The refusal of a flag or a profile that stands for the unavailable key `name`.
-pub(crate) fn refusal_of(name: &str) -> Problem {
-    find(PROFILE, name).err().expect("the key is listed as unavailable")
-}
-
 /// The JSON Schema of a profile.
 pub fn schema() -> Value {
     let mut schema = section_schema(PROFILE);
@@ -118,9 +127,10 @@ fn section_schema(keys: &[Key]) -> Value {
         let mut schema = match key.meaning {
             Meaning::Section(keys) => section_schema(keys),
             Meaning::Remark | Meaning::Description | Meaning::Extends => json!({ "type": "string" }),
-            Meaning::Paths(_) | Meaning::Pass => {
+            Meaning::Paths(_) | Meaning::Pass | Meaning::Network(NetworkKey::Allow) => {
                 json!({ "type": "array", "items": { "type": "string", "minLength": 1 } })
             }
+            Meaning::Network(_) => json!({ "type": "array", "items": { "type": ["integer", "string"] } }),
             Meaning::Set => json!({ "type": "object", "additionalProperties": { "type": "string" } }),
             Meaning::Limit(Limit::Timeout) => json!({ "type": "string" }),
             Meaning::Limit(_) => json!({ "type": ["number", "string"], "exclusiveMinimum": 0 }),

@@ -107,7 +107,7 @@ impl<'a> Narrowing<'a> {
         allowed
     }
 
-    fn refuse(&self, origin: &Origin, request: String, diagnostics: &mut Diagnostics) {
+    pub(crate) fn refuse(&self, origin: &Origin, request: String, diagnostics: &mut Diagnostics) {
         let message = match self.standing {
             Standing::Edited => {
                 format!(

@@ -10,11 +10,12 @@ use crate::diagnostic::{Diagnostics, Problem};
 use crate::jsonc::Document;
 use crate::keys::{self, Key, Meaning};
 use crate::limits::LimitRules;
+use crate::network::NetworkRules;
 use crate::tree::Access;
 use crate::values::check_variable_name;
 
 pub(crate) const MAX_PROFILE_BYTES: usize = 1 << 20;
-/// Paths and variables, in a profile with all that it extends and the flags.
+/// Paths, variables and hosts, in a profile with all that it extends and the flags.
 pub(crate) const MAX_RULES: usize = 4096;
 
 #[derive(Debug, Default)]
@@ -23,6 +24,9 @@ pub(crate) struct Profile {
     pub(crate) extends: Option<(OsString, Origin)>,
     pub(crate) paths: Vec<PathRule>,
     pub(crate) variables: Vec<VariableRule>,
+    pub(crate) network: NetworkRules,
+    /// It has the section, even if that is empty.
+    pub(crate) speaks_of_network: bool,
     pub(crate) limits: LimitRules,
 }
 
@@ -54,13 +58,15 @@ impl Profile {
     }
 
     pub(crate) fn rule_count(&self) -> usize {
-        self.paths.len() + self.variables.len()
+        self.paths.len() + self.variables.len() + self.network.len()
     }
 
     /// Adds the profile that this one extends.
     pub(crate) fn inherit(&mut self, parent: Self) {
         self.paths.splice(0..0, parent.paths);
         self.variables.splice(0..0, parent.variables);
+        self.network.splice(0..0, parent.network);
+        self.speaks_of_network |= parent.speaks_of_network;
         for (limit, rule) in parent.limits {
             self.limits.entry(limit).or_insert(rule);
         }
@@ -102,6 +108,7 @@ impl Reader<'_> {
                 self.diagnostics.push(&origin, problem);
             }
             seen.push(key.name);
+            self.profile.speaks_of_network |= key.name == keys::NETWORK_SECTION;
             self.value(key, &property.value);
         }
     }
@@ -134,6 +141,15 @@ impl Reader<'_> {
                     }
                 }
             }
+            (Meaning::Network(kind), Value::Array(array)) => {
+                for element in &array.elements {
+                    let origin = self.document.origin(element);
+                    let wrong_kind =
+                        || Problem::new("expected a string or a port", "put it in double quotes");
+                    let rule = Document::scalar(element).ok_or_else(wrong_kind).and_then(|it| kind.parse(it));
+                    self.profile.network.extend(self.diagnostics.keep(&origin, rule).map(|it| (it, origin)));
+                }
+            }
             (Meaning::Set, Value::Object(object)) => {
                 let mut seen = std::collections::HashSet::new();
                 for property in &object.properties {
@@ -156,7 +172,7 @@ impl Reader<'_> {
             (meaning, _) => {
                 let (kind, example) = match meaning {
                     Meaning::Section(_) | Meaning::Set => ("an object", "{ ... }"),
-                    Meaning::Paths(_) | Meaning::Pass => ("a list", "[\"...\"]"),
+                    Meaning::Paths(_) | Meaning::Pass | Meaning::Network(_) => ("a list", "[\"...\"]"),
                     Meaning::Limit(_) => ("a number or a string", "\"...\""),
                     _ => ("a string", "\"...\""),
                 };

@@ -1,5 +1,7 @@
 //! A policy as people read it: in `maia policy show`, and from inside the Session.
 
+use maia_plan::Origin;
+use maia_plan::network::Network;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,7 @@ pub struct Report {
     /// The profiles that it was read from.
     pub sources: Vec<SourceReport>,
     pub filesystem: Vec<RuleReport>,
+    pub network: NetworkReport,
     /// Names only: a value may be a secret.
     pub environment: Vec<VariableReport>,
     pub limits: Vec<LimitReport>,
@@ -37,6 +40,28 @@ pub enum Effect {
     Layered,
     /// The Session's own files in place of the host's.
     Private,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NetworkReport {
+    pub allow: Vec<NetworkRuleReport>,
+    pub host_ports: Vec<NetworkRuleReport>,
+    pub publish: Vec<NetworkRuleReport>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NetworkRuleReport {
+    /// As a profile would write it.
+    pub rule: String,
+    pub origin: String,
+}
+
+fn spell(rules: &[(impl ToString, Origin)]) -> Vec<NetworkRuleReport> {
+    rules
+        .iter()
+        .map(|(rule, origin)| NetworkRuleReport { rule: rule.to_string(), origin: origin.to_string() })
+        .collect()
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -87,11 +112,17 @@ impl Policy {
             .sources
             .iter()
             .map(|(file, digest)| SourceReport { file: file.display().to_string(), digest: digest.clone() });
+        let Network { allow, host_ports, publish } = &self.plan.network;
         Report {
             profile: self.profile_name.clone(),
             workspace: self.workspace.display().to_string(),
             sources: sources.collect(),
             filesystem: filesystem.collect(),
+            network: NetworkReport {
+                allow: spell(allow),
+                host_ports: spell(host_ports),
+                publish: spell(publish),
+            },
             environment: environment.collect(),
             limits: limits.collect(),
         }

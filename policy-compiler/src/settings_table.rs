@@ -3,11 +3,14 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use maia_plan::network::Proxy;
+
 use crate::diagnostic::Problem;
+use crate::proxy::parse_proxy;
 use crate::values::{parse_duration, parse_number, parse_size};
 
 /// Those that are read once, when the Node starts. The ceiling is read at each launch.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Settings {
     /// For each Session.
     pub max_output_bytes: u64,
@@ -26,6 +29,7 @@ pub struct Settings {
     pub max_total_processes: Option<u64>,
     /// Without one, it follows from each volume's size.
     pub pause_below_disk_free_bytes: Option<u64>,
+    pub upstream_proxy: Option<Proxy>,
 }
 
 pub(crate) const DEFAULTS: Settings = Settings {
@@ -42,12 +46,13 @@ pub(crate) const DEFAULTS: Settings = Settings {
     max_total_memory_bytes: None,
     max_total_processes: None,
     pause_below_disk_free_bytes: None,
+    upstream_proxy: None,
 };
 
 type Apply = fn(&mut Settings, &str) -> Result<(), Problem>;
 
 #[rustfmt::skip]
-pub(crate) const TABLE: [(&str, &str, Apply); 13] = [
+pub(crate) const TABLE: [(&str, &str, Apply); 14] = [
     ("maxOutput", "MAIA_NODE_MAX_OUTPUT",
         |it, text| size(text, 1 << 10..=1 << 40, "1KiB to 1TiB").map(|value| it.max_output_bytes = value)),
     ("maxEvents", "MAIA_NODE_MAX_EVENTS",
@@ -74,6 +79,8 @@ pub(crate) const TABLE: [(&str, &str, Apply); 13] = [
         |it, text| count(text, 8.0..=4_194_304.0).map(|value| it.max_total_processes = Some(value))),
     ("pauseBelowDiskFree", "MAIA_NODE_PAUSE_BELOW_DISK_FREE",
         |it, text| size(text, 0..=1 << 50, "0 up").map(|value| it.pause_below_disk_free_bytes = Some(value))),
+    ("upstreamProxy", "MAIA_NODE_UPSTREAM_PROXY",
+        |it, text| parse_proxy(text).map(|value| it.upstream_proxy = value)),
 ];
 
 fn within<T>(value: T, is_in_range: bool, text: &str, range: &str) -> Result<T, Problem> {

@@ -30,6 +30,7 @@ const FOR_USER: &str = r#"// Use it with `maia exec -x NAME`, and see what it gi
     "write": [],
     "deny": [],
   },
+  "network": { "allow": [], "hostPorts": [], "publish": [] },
   "environment": { "pass": [], "set": {} },
   // "limits": { "memory": "4GiB", "cpus": 2, "processes": 512, "tmp": "1GiB", "timeout": "2h" },
 }
@@ -56,7 +57,7 @@ fn check_name(name: &str) -> Result<(), Problem> {
     if name.is_empty() || !name.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter)) {
         return Err(Problem::new(format!("{name:?} cannot name a profile"), "use letters, digits, - and _"));
     }
-    if BuiltInProfile::named(name.as_ref()).is_some() || name == "online" {
+    if BuiltInProfile::named(name.as_ref()).is_some() {
         return Err(Problem::new(format!("{name:?} is the name of a built-in profile"), "choose another"));
     }
     Ok(())

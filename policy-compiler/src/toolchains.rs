@@ -81,9 +81,19 @@ const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "share"];
 /// Show that the folder above a `bin` is one installation: a Python environment, conda, a JDK, Go, Homebrew.
 const INSTALLATION_MARKS: &[&str] = &["pyvenv.cfg", "conda-meta", "lib/modules", "pkg/tool", "Cellar"];
 /// Files in which tools keep tokens, relative to a granted folder.
-const TOKEN_FILES: &[&str] =
+pub(crate) const TOKEN_FILES: &[&str] =
     &[".condarc", ".env", ".netrc", ".npmrc", ".pypirc", "credentials", "credentials.toml", "pip.conf"];
 
+/// Each names the authorities that the caller trusts: a file, or folders as PATH does.
+#[rustfmt::skip]
+const CERTIFICATE_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
+];
+/// Where the links in /etc/ssl lead on SUSE.
+const CERTIFICATE_STORE: &str = "/var/lib/ca-certificates";
+
+const CERTIFICATES: &str = "the certificates that you trust";
 const TOOLCHAIN: &str = "your toolchains";
 const PACKAGES: &str = "your downloaded packages";
 const TOKENS: &str = "a token file beside a toolchain";
@@ -102,6 +112,15 @@ pub(crate) fn find(context: Context, home: &Path) -> Toolchains {
     }
     for file in &context.facts.named_files {
         search.grant(file, Role::Plain, "named by your settings");
+    }
+    search.grant(Path::new(CERTIFICATE_STORE), Role::Public, CERTIFICATES);
+    for (name, value) in
+        CERTIFICATE_VARIABLES.iter().filter_map(|name| Some((*name, context.variable(name)?)))
+    {
+        for path in std::env::split_paths(&value) {
+            search.grant(&path, Role::Plain, CERTIFICATES);
+        }
+        search.found.variables.push((name, value));
     }
     for store in PROGRAM_STORES {
         search.grant(Path::new(store), Role::Public, TOOLCHAIN);

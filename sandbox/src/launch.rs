@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use maia_channel::{Channel, MAX_DESCRIPTORS};
+use maia_plan::network::describe_hosts;
 use maia_plan::{Command, MountKind, Plan};
 
 use crate::files::anchors::Anchors;
@@ -119,6 +120,12 @@ impl Launcher {
     fn send_mounts(&mut self, mut sandbox: Furnished) -> Result<Furnished> {
         let launch = &sandbox.launch;
         launch.user.map_or(Ok(()), |user| sandbox.send(Setup::User(user), &[]))?;
+        let Plan { network, summary, .. } = &*launch.plan;
+        let summary = summary.clone() + &describe_hosts(network.rules());
+        sandbox.send(
+            Setup::Equip { summary, listeners: network.ports().standing_listeners(network.rules()) },
+            &[],
+        )?;
         self.sources.forget_mount_table();
         let (mut rest, mut batch) = (&launch.plan.mounts[..], 1);
         while let Some(mounts) = rest.split_off(..batch.min(rest.len())).filter(|mounts| !mounts.is_empty()) {

@@ -1,11 +1,14 @@
 //! What init is told, and what it reports.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use maia_plan::watched::Miss;
 use maia_plan::{Bytes, Command, Site};
 use serde::{Deserialize, Serialize};
 
 use crate::Failure;
+use crate::sockets::Family;
 
 /// To init, in this order, before the command starts.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,6 +20,10 @@ pub enum Setup {
     User(u32),
     /// Comes with each attachment's descriptors.
     Attach(Vec<Attachment>),
+    Equip {
+        summary: String,
+        listeners: Vec<SocketAddr>,
+    },
     /// Comes with a descriptor for each stream that has one.
     Start(Start),
 }
@@ -92,6 +99,17 @@ pub enum Recipient {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
+    /// Comes with a descriptor for each. All come before the start.
+    Handed(Vec<Handle>),
+    /// A system call got EPERM.
+    Refused {
+        call: i64,
+        reason: String,
+    },
+    /// Another supervisor watches this process's system calls, so refusals cannot be reported.
+    Unrefereed,
+    /// Only where files are watched.
+    Missed(Miss),
     /// Comes with the terminal's master, if a stream asked for a terminal.
     Started,
     /// The program has been loaded.
@@ -100,6 +118,18 @@ pub enum Report {
     /// No other process is left in the sandbox.
     Ended(Ending, Traffic),
     Failed(Failure),
+}
+
+/// Something of the sandbox's, for the process that looks after it from outside.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Handle {
+    /// The summary file, open for writing.
+    Summary,
+    /// A UDP socket on port 53, which is told where each datagram was sent.
+    Resolver,
+    /// A raw socket, which gets every TCP segment.
+    Sniffer(Family),
+    Listener(SocketAddr),
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

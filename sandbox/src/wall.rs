@@ -1,6 +1,6 @@
 //! Landlock, the wall that stands whatever the mounts show.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
@@ -31,7 +31,7 @@ pub fn abi() -> Result<u32> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Rights {
+pub enum Rights {
     List,
     Read,
     /// Read and write what is there, and make nothing.
@@ -57,7 +57,7 @@ impl Wall {
         Ok(Self { ruleset: create().needing(Cause::Landlock, "make a Landlock ruleset")?, abi })
     }
 
-    pub(crate) fn allow(&mut self, beneath: impl AsFd, rights: Rights) -> Result<()> {
+    pub fn allow(&mut self, beneath: impl AsFd, rights: Rights) -> Result<()> {
         let kind = file_type(&beneath).doing("look at a granted file")?;
         let mut access: BitFlags<AccessFs> = match rights {
             Rights::List => AccessFs::ReadDir.into(),
@@ -73,26 +73,26 @@ impl Wall {
     }
 
     /// A handle on the same rules, those added later included.
-    pub(crate) fn share(&self) -> Result<SharedWall> {
+    pub fn share(&self) -> Result<SharedWall> {
         let ruleset = self.ruleset.try_clone().doing("share the Landlock ruleset")?;
         let descriptor = Option::from(ruleset).ok_or("the kernel made none");
         descriptor.map(SharedWall).needing(Cause::Landlock, "use the Landlock ruleset")
     }
+}
 
-    /// The process must have no-new-privileges set.
-    pub fn raise(self) -> Result<()> {
-        self.share()?.raise()
+pub struct SharedWall(OwnedFd);
+
+impl AsRawFd for SharedWall {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
     }
 }
 
-pub(crate) struct SharedWall(pub(crate) OwnedFd);
-
 impl SharedWall {
-    pub(crate) fn raise(self) -> Result<()> {
+    /// The process must have no-new-privileges set.
+    pub fn raise(&self) -> Result<()> {
         // SAFETY: the call takes a descriptor, which `self` keeps open, and no memory.
-        let raised = unsafe {
-            libc::syscall(libc::SYS_landlock_restrict_self, std::os::fd::AsRawFd::as_raw_fd(&self.0), 0)
-        };
+        let raised = unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.as_raw_fd(), 0) };
         check(raised).map(drop).needing(Cause::Landlock, "enforce Landlock")
     }
 }

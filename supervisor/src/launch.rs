@@ -3,21 +3,24 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use maia_api::network::Allowance;
 use maia_api::session::Enforcement;
 use maia_api::{Caller, Code, Error, Home};
 use maia_keeper::{Adopt, Confinement, to_error};
+use maia_plan::network::Proxy;
 use maia_plan::{Command, GroupLimits, Limits, LiveLimits, MountKind, Plan};
 use maia_policy_compiler::Flags;
 use maia_sandbox::cgroups::Tree;
-use maia_sandbox::{Authority, Launcher, wall};
+use maia_sandbox::{Authority, Launcher, Watch, wall};
 use maia_supervisor_protocol::visit::{self, Hello};
 use maia_supervisor_protocol::{Foreseen, Holder, Launch, Launched, Resolved, SandboxId};
 
 use crate::keepers::Keepers;
 use crate::policies::{Policies, Situation};
 use crate::pool::Pool;
+use crate::publish::take_ports;
 use crate::sandboxes::{Sandbox, Sandboxes};
-use crate::spawner::{Grouping, Spawner};
+use crate::spawner::{Grouping, Kind, Spawner};
 use crate::storage::{WorkspaceStore, digest};
 use crate::streams::Wiring;
 
@@ -33,6 +36,7 @@ pub(crate) struct Launches {
     keepers: Keepers,
     pub(crate) tree: Result<Tree, Error>,
     default_limits: Limits,
+    proxy: Option<Proxy>,
     pub(crate) authority: Result<Authority, Error>,
     pub(crate) sandboxes: Result<Sandboxes, Error>,
 }
@@ -43,6 +47,7 @@ impl Launches {
         keepers: Keepers,
         tree: Result<Tree, Error>,
         policies: &mut Policies,
+        proxy: Option<Proxy>,
     ) -> Self {
         tree.iter().for_each(|tree| tree.sweep(|name| keepers.has(name)));
         let default_limits = policies.default_limits();
@@ -58,10 +63,11 @@ impl Launches {
                 default_limits,
             };
             let spawner = spawner.start().map_err(Error::during("start the spawner"))?;
-            let usual = if tree.is_ok() { Grouping::Limited } else { Grouping::Unlimited };
+            let grouping = if tree.is_ok() { Grouping::Limited } else { Grouping::Unlimited };
+            let usual = Kind { grouping, watch: Watch::Refusals };
             Sandboxes::new(Launcher::new(authority), Pool::new(spawner, usual))
         });
-        Self { home: home.clone(), keepers, tree, default_limits, authority, sandboxes }
+        Self { home: home.clone(), keepers, tree, default_limits, proxy, authority, sandboxes }
     }
 
     /// Refuses all that a launch would refuse before it takes a sandbox.
@@ -123,7 +129,7 @@ impl Launches {
         let (place, Situation { facts, user }) = (situation.place(), situation);
         let plan = policies.plan(&caller, &facts, &flags)?;
         let run = match &holder {
-            Holder::Caller(_) => 1,
+            Holder::Caller { .. } => 1,
             Holder::Keeper { run, recorded } if recorded.place == place && recorded.policy == plan.report => {
                 *run
             }
@@ -137,6 +143,7 @@ impl Launches {
             }
         };
         let limited = limited(&self.tree, &plan)?;
+        let (published, listeners): (_, Vec<_>) = take_ports(&plan.network)?.into_iter().unzip();
         policies.note_launch(&facts, &plan)?;
         let store = WorkspaceStore::new(&self.home, &facts.workspace.root);
         if plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
@@ -144,13 +151,13 @@ impl Launches {
         }
 
         let (kept, layers) = (store.home(), store.layers());
-        let Sandbox { id, keeper, furnished } = sandboxes.take(maia_sandbox::Launch {
-            plan: plan.clone(),
-            user,
-            kept,
-            layers,
-            layer_name: digest,
-        })?;
+        let watch = if matches!(holder, Holder::Caller { watches_files: true, .. }) {
+            Watch::Files
+        } else {
+            Watch::Refusals
+        };
+        let furnishing = maia_sandbox::Launch { plan: plan.clone(), user, kept, layers, layer_name: digest };
+        let Sandbox { id, keeper, furnished } = sandboxes.take(furnishing, watch)?;
         if let Some((tree, limits)) = limited.filter(|_| plan.limits.group != self.default_limits.group) {
             tree.limit(&id.to_string(), &limits.into()).map_err(to_error)?;
         }
@@ -170,12 +177,15 @@ impl Launches {
             uid: policies.users.ids(user).0,
             control_groups: parents.iter().map(|parent| format!("{parent}/{id}")).collect(),
             limits: plan.limits.into(),
+            network: plan.network.allow.iter().map(Allowance::planned).collect(),
         };
         let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
         let writable = writable.take(MOST_WATCHED).map(|mount| mount.path.clone().into()).collect();
         let hello = Hello { version: visit::VERSION, session, run, place, enforcement, writable, note };
-        let adopt = Adopt { hello, manner };
-        let for_keeper = Vec::from_iter(for_keeper.iter().map(AsFd::as_fd));
+        let (ports, proxy, summary_bytes) =
+            (plan.network.ports(), self.proxy.clone(), plan.summary.len() as u64);
+        let adopt = Adopt { hello, manner, ports, published, proxy, summary_bytes };
+        let for_keeper = Vec::from_iter(listeners.iter().chain(&for_keeper).map(AsFd::as_fd));
         keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))?;
         Ok(Launched { sandbox: id, hello: adopt.hello, policy: plan.report.clone() })
     }

@@ -9,6 +9,7 @@ mod launch;
 mod operations;
 mod policies;
 mod pool;
+mod publish;
 mod sandboxes;
 mod scope;
 mod spawner;

@@ -132,8 +132,10 @@ impl Supervisor {
                 .map(|(path, _)| Written { path: path.display().to_string() }.into()),
             Request::Explain(caller, question) => policies.explain(&caller, &question).map(Answer::from),
             Request::Examine(caller, admit) => policies.examine(caller, admit.profile).map(Answer::from),
-            Request::Admit(admissions) => {
-                policies.admissions = admissions;
+            Request::Suggest(caller, question) => policies.suggest(&caller, &question).map(Answer::from),
+            Request::CheckHosts(rules) => policies.check_hosts(&rules).map(Answer::from),
+            Request::Admit(grants) => {
+                policies.grants = grants;
                 Ok(Done.into())
             }
             Request::Tidy(sandbox) => {

@@ -6,20 +6,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use maia_api::policy::Explain;
+use maia_api::policy::{Explain, Suggest};
 use maia_api::{Caller, Code, Error, Home};
+use maia_plan::network::Rule;
 use maia_plan::{Bytes, Limits, LiveLimits, MountKind, Plan};
 use maia_policy_compiler::{
-    self as compiler, Admission, Explanation, Facts, Flags, ListedProfile, Report, Settings, Workspace,
+    self as compiler, Explanation, Facts, Flags, ListedProfile, Report, Settings, Suggestions, Workspace,
 };
 use maia_sandbox::{cgroups, wall};
-use maia_supervisor_protocol::{Examined, Place};
+use maia_supervisor_protocol::{Examined, Grants, Place};
 
 use crate::host::files::{Files, Listings};
 use crate::host::ledger::{Fact, Ledger};
 use crate::host::memo::{Memo, Witness};
 use crate::host::users::Users;
-use crate::host::{stand_ins, workspace};
+use crate::host::{own_names, stand_ins, workspace};
 
 /// Stands for the workspace in questions that need none, when they are asked outside any.
 const NO_WORKSPACE: &str = "/WORKSPACE";
@@ -30,7 +31,7 @@ pub(crate) struct Policies {
     listings: Listings,
     memo: Memo,
     /// Control keeps them, and sends them all after each change.
-    pub(crate) admissions: Vec<Admission>,
+    pub(crate) grants: Grants,
     pub(crate) users: Users,
     memory_bytes: u64,
     landlock_abi: u32,
@@ -62,7 +63,7 @@ impl Policies {
             ledger: Ledger::read(home)?,
             listings: Listings::default(),
             memo: Memo::default(),
-            admissions: Vec::new(),
+            grants: Grants::default(),
             users: Users::new(home),
             memory_bytes: cgroups::Bounds::find().memory_bytes(),
             landlock_abi: wall::abi().unwrap_or_default(),
@@ -80,7 +81,7 @@ impl Policies {
     }
 
     fn files<'a>(&'a self, caller: &'a Caller) -> Files<'a> {
-        Files { caller, ledger: &self.ledger, listings: &self.listings, admissions: &self.admissions }
+        Files { caller, ledger: &self.ledger, listings: &self.listings, admissions: &self.grants.admissions }
     }
 
     /// With no workspace yet.
@@ -96,6 +97,8 @@ impl Policies {
             landlock_abi: self.landlock_abi,
             stand_ins: Vec::new(),
             named_files: Vec::new(),
+            own_names: Vec::new(),
+            remembered: Vec::new(),
         }
     }
 
@@ -125,12 +128,20 @@ impl Policies {
         let mut facts = self.facts_in_workspace(caller)?;
         let user = self.users.for_workspace(&facts.workspace.root)?;
         stand_ins::add(&mut facts, caller, &self.ledger, self.users.ids(user));
+        own_names::add(&mut facts);
+        let project = place_of(&facts.workspace).project;
+        let remembered = self.grants.hosts.iter().filter(|it| it.project == project);
+        facts.remembered = remembered.map(|it| (it.rule.clone(), it.id.to_string())).collect();
         Ok(Situation { facts, user })
     }
 
     pub(crate) fn plan(&mut self, caller: &Caller, facts: &Facts, flags: &Flags) -> Result<Rc<Plan>, Error> {
-        let files =
-            Files { caller, ledger: &self.ledger, listings: &self.listings, admissions: &self.admissions };
+        let files = Files {
+            caller,
+            ledger: &self.ledger,
+            listings: &self.listings,
+            admissions: &self.grants.admissions,
+        };
         Ok(self.memo.plan(&files, facts, flags)?)
     }
 
@@ -151,6 +162,13 @@ impl Policies {
     pub(crate) fn change_limits(&self, flags: &Flags) -> Result<LiveLimits, Error> {
         let caller = Caller { folder: "/".into(), ..Caller::default() };
         Ok(compiler::change_limits(&self.files(&caller), &self.facts_about(&caller), flags)?)
+    }
+
+    pub(crate) fn check_hosts(&self, rules: &[String]) -> Result<Vec<Rule>, Error> {
+        let caller = Caller { folder: "/".into(), ..Caller::default() };
+        let mut facts = self.facts_about(&caller);
+        own_names::add(&mut facts);
+        Ok(compiler::check_grant(&self.files(&caller), &facts, rules)?)
     }
 
     pub(crate) fn list(&self, caller: &Caller) -> Vec<ListedProfile> {
@@ -188,6 +206,19 @@ impl Policies {
         let files = self.files(caller);
         let host = Witness::new(&files);
         Ok(compiler::compile(&host, &facts, flags)?.explain(&host, &facts, *operation, path.as_path())?)
+    }
+
+    pub(crate) fn suggest(&mut self, caller: &Caller, question: &Suggest) -> Result<Suggestions, Error> {
+        if question.paths.len() > compiler::MOST_MISSES
+            || question.paths.iter().any(|it| it.path.as_encoded_bytes().contains(&0))
+        {
+            let next_step = format!("give at most {}, with no NUL character", compiler::MOST_MISSES);
+            return Err(Error::invalid("these paths cannot be looked at", next_step));
+        }
+        let facts = self.situate(caller)?.facts;
+        let files = self.files(caller);
+        let host = Witness::new(&files);
+        Ok(compiler::compile(&host, &facts, &question.policy)?.suggest(&host, &facts, &question.paths))
     }
 
     /// The path and the text of a profile to start from.

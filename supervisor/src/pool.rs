@@ -12,11 +12,11 @@ use maia_sandbox::SetupChannel;
 use maia_sandbox::process::wait_for;
 use maia_supervisor_protocol::SandboxId;
 
-use crate::spawner::{Grouping, Request, SpawnerChannel};
+use crate::spawner::{Kind, Request, SpawnerChannel};
 
 pub(crate) struct Spare {
     pub(crate) id: SandboxId,
-    grouping: Grouping,
+    kind: Kind,
     pub(crate) setup: SetupChannel,
     pub(crate) keeper: KeeperChannel,
 }
@@ -29,13 +29,13 @@ pub(crate) fn are_open<const N: usize>(channels: [BorrowedFd; N]) -> bool {
 pub(crate) struct Pool {
     spawner: SpawnerChannel,
     /// The kind that is kept in stock.
-    usual: Grouping,
-    ordered: VecDeque<(SandboxId, Grouping)>,
+    usual: Kind,
+    ordered: VecDeque<(SandboxId, Kind)>,
     ready: Vec<Spare>,
 }
 
 impl Pool {
-    pub(crate) fn new(spawner: SpawnerChannel, usual: Grouping) -> Self {
+    pub(crate) fn new(spawner: SpawnerChannel, usual: Kind) -> Self {
         Self { spawner, usual, ordered: VecDeque::new(), ready: Vec::new() }
     }
 
@@ -49,11 +49,11 @@ impl Pool {
         }
     }
 
-    fn order(&mut self, grouping: Grouping) {
+    fn order(&mut self, kind: Kind) {
         let id = SandboxId::random();
         // A spawner that has gone is noticed by reading.
-        drop(self.spawner.send(&Request::Prepare(id, grouping), &[]));
-        self.ordered.push_back((id, grouping));
+        drop(self.spawner.send(&Request::Prepare(id, kind), &[]));
+        self.ordered.push_back((id, kind));
     }
 
     /// Takes in what has been delivered. Returns whether the spawner is still there.
@@ -72,28 +72,28 @@ impl Pool {
     }
 
     fn accept(&mut self, answer: maia_sandbox::Result<()>) -> Result<Spare, Error> {
-        let (id, grouping) = self.ordered.pop_front().expect("the spawner answers only what was ordered");
+        let (id, kind) = self.ordered.pop_front().expect("the spawner answers only what was ordered");
         answer.map_err(to_error)?;
         let mut next = || self.spawner.take_descriptor().map_err(lost);
-        Ok(Spare { id, grouping, setup: Channel::new(next()?), keeper: Channel::new(next()?) })
+        Ok(Spare { id, kind, setup: Channel::new(next()?), keeper: Channel::new(next()?) })
     }
 
-    pub(crate) fn take_ready(&mut self, grouping: Grouping) -> Option<Spare> {
-        let mut matching = self.ready.extract_if(.., |spare| spare.grouping == grouping);
+    pub(crate) fn take_ready(&mut self, kind: Kind) -> Option<Spare> {
+        let mut matching = self.ready.extract_if(.., |spare| spare.kind == kind);
         matching.find(|spare| are_open([spare.setup.as_fd(), spare.keeper.as_fd()]))
     }
 
     /// Waits for one if none is ready.
-    pub(crate) fn take(&mut self, grouping: Grouping) -> Result<Spare, Error> {
-        if let Some(spare) = self.take_ready(grouping) {
+    pub(crate) fn take(&mut self, kind: Kind) -> Result<Spare, Error> {
+        if let Some(spare) = self.take_ready(kind) {
             return Ok(spare);
         }
-        if self.ordered.iter().all(|(_, ordered)| *ordered != grouping) {
-            self.order(grouping);
+        if self.ordered.iter().all(|(_, ordered)| *ordered != kind) {
+            self.order(kind);
         }
         self.hurry(Duration::ZERO);
         loop {
-            let is_wanted = self.ordered.front().is_some_and(|(_, ordered)| *ordered == grouping);
+            let is_wanted = self.ordered.front().is_some_and(|(_, ordered)| *ordered == kind);
             let answer = self.spawner.expect().map_err(lost)?;
             // A fresh one is used even if its init has failed, so that its keeper tells the caller why.
             match self.accept(answer) {

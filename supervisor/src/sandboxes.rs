@@ -11,11 +11,11 @@ use std::time::Duration;
 use maia_api::Error;
 use maia_keeper::{KeeperChannel, to_error};
 use maia_plan::Plan;
-use maia_sandbox::{Furnished, Launch, Launcher};
+use maia_sandbox::{Furnished, Launch, Launcher, Watch};
 use maia_supervisor_protocol::SandboxId;
 
 use crate::pool::{Pool, are_open};
-use crate::spawner::Grouping;
+use crate::spawner::{Grouping, Kind};
 
 /// With two, one is ready while the other is being replaced.
 const SPARES: usize = 2;
@@ -48,7 +48,10 @@ impl Sandboxes {
         Ok(sandboxes)
     }
 
-    pub(crate) fn take(&mut self, launch: Launch) -> Result<Sandbox, Error> {
+    pub(crate) fn take(&mut self, launch: Launch, watch: Watch) -> Result<Sandbox, Error> {
+        if watch == Watch::Files {
+            return self.furnish(launch, watch);
+        }
         let is_repeated =
             self.last_plan.replace(launch.plan.clone()).is_some_and(|last| Rc::ptr_eq(&last, &launch.plan));
         let ahead =
@@ -61,7 +64,11 @@ impl Sandboxes {
         {
             return Ok(ahead);
         }
-        let spare = self.pool.take(grouping(&launch))?;
+        self.furnish(launch, watch)
+    }
+
+    fn furnish(&mut self, launch: Launch, watch: Watch) -> Result<Sandbox, Error> {
+        let spare = self.pool.take(kind(&launch, watch))?;
         let furnished = self.launcher.furnish(spare.setup, launch).map_err(to_error)?;
         Ok(Sandbox { id: spare.id, keeper: spare.keeper, furnished })
     }
@@ -74,7 +81,7 @@ impl Sandboxes {
     pub(crate) fn hear_spawner(&mut self) -> bool {
         let is_there = self.pool.collect();
         if let Some(launch) = self.expected.take() {
-            let (wanted, mut taken) = (grouping(&launch), None);
+            let (wanted, mut taken) = (kind(&launch, Watch::Refusals), None);
             let take = || {
                 let spare = self.pool.take_ready(wanted)?;
                 taken = Some((spare.id, spare.keeper));
@@ -101,6 +108,7 @@ impl Sandboxes {
     }
 }
 
-fn grouping(launch: &Launch) -> Grouping {
-    if launch.plan.limits.group.is_some() { Grouping::Limited } else { Grouping::Unlimited }
+fn kind(launch: &Launch, watch: Watch) -> Kind {
+    let grouping = if launch.plan.limits.group.is_some() { Grouping::Limited } else { Grouping::Unlimited };
+    Kind { grouping, watch }
 }

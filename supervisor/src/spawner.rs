@@ -13,7 +13,7 @@ use maia_keeper::{Confinement, KeeperChannel, Post};
 use maia_plan::Limits;
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::process::{Fork, signal_queue, wait_for};
-use maia_sandbox::{Authority, Doing, Result, SetupChannel, Workshop};
+use maia_sandbox::{Authority, Doing, Result, SetupChannel, Watch, Workshop};
 use maia_supervisor_protocol::SandboxId;
 use nix::sys::signal::Signal;
 use rustix::process::{Pid, WaitOptions};
@@ -31,10 +31,17 @@ pub(crate) enum Grouping {
     Unlimited,
 }
 
+/// All that must be known of a sandbox before it is prepared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Kind {
+    pub(crate) grouping: Grouping,
+    pub(crate) watch: Watch,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Answered, in order, with the sandbox's setup channel and its keeper's channel.
-    Prepare(SandboxId, Grouping),
+    Prepare(SandboxId, Kind),
     /// What has been asked for is wanted within this time.
     Hurry(Duration),
     /// The Node is ending. A descriptor that comes with it is closed once all but these Sessions are gone.
@@ -61,7 +68,10 @@ impl Spawner<'_> {
     pub(crate) fn start(self) -> io::Result<SpawnerChannel> {
         let (ours, theirs) = SpawnerChannel::pair()?;
         let keep = self.tree.into_iter().flat_map(Tree::descriptors);
-        let fork = Fork::new(c"maia-spawner", keep.chain([theirs.as_raw_fd(), self.keepers.descriptor()]));
+        let fork = Fork::new(
+            c"maia-spawner",
+            keep.chain([theirs.as_raw_fd(), self.keepers.descriptor(), self.confinement.descriptor()]),
+        );
         let leaf = self.tree.map(Tree::open_leaf).transpose()?.flatten();
         let fork = fork.in_group(leaf.as_ref().map(AsFd::as_fd));
         let body = || self.run(theirs).unwrap_or_else(|error| eprintln!("spawner: {error}"));
@@ -79,8 +89,8 @@ impl Spawner<'_> {
         let (mut running, mut stopper) = (Vec::new(), None::<OwnedFd>);
         loop {
             match channel.receive_ready()? {
-                Ready::Message(Request::Prepare(id, grouping)) => {
-                    wanted.push_back((id, grouping));
+                Ready::Message(Request::Prepare(id, kind)) => {
+                    wanted.push_back((id, kind));
                     due.get_or_insert(Instant::now() + RESTOCK_DELAY);
                 }
                 Ready::Message(Request::Hurry(time)) => {
@@ -99,11 +109,11 @@ impl Spawner<'_> {
                         has_reaped |= self.clean_up_after(children.remove(&pid));
                     }
                     if due.take_if(|due| has_reaped || *due <= Instant::now()).is_some() {
-                        for (id, grouping) in wanted.drain(..) {
+                        for (id, kind) in wanted.drain(..) {
                             let prepared = workshop
                                 .as_ref()
                                 .map_err(Clone::clone)
-                                .and_then(|workshop| self.prepare(workshop, id, grouping, &mut children));
+                                .and_then(|workshop| self.prepare(workshop, id, kind, &mut children));
                             self.deliver(id, prepared, &channel);
                         }
                     }
@@ -154,7 +164,7 @@ impl Spawner<'_> {
         &self,
         workshop: &Workshop,
         id: SandboxId,
-        grouping: Grouping,
+        Kind { grouping, watch }: Kind,
         children: &mut HashMap<Pid, Child>,
     ) -> Result<(SetupChannel, KeeperChannel)> {
         let (entrance, meters) = match (grouping, self.tree.zip(self.default_limits.group)) {
@@ -165,14 +175,20 @@ impl Spawner<'_> {
             (Grouping::Limited, None) => unreachable!("limits are refused without a tree"),
         };
         // SAFETY: the spawner has one thread.
-        let sandbox = unsafe { workshop.prepare(entrance, self.default_limits.scratch_bytes) }?;
+        let sandbox = unsafe { workshop.prepare(entrance, self.default_limits.scratch_bytes, watch) }?;
         children.insert(sandbox.init, Child::Init(id));
 
         let listener = self.keepers.listen(id).doing("make the keeper's socket")?;
         let (ours, theirs) = KeeperChannel::pair().doing("make a socket")?;
-        let keep = [theirs.as_raw_fd(), sandbox.channel.as_raw_fd(), listener.as_raw_fd()];
+        let keep = [
+            theirs.as_raw_fd(),
+            sandbox.channel.as_raw_fd(),
+            sandbox.porter.as_raw_fd(),
+            listener.as_raw_fd(),
+            self.confinement.descriptor(),
+        ];
         let fork = Fork::new(c"maia-keeper", keep.into_iter().chain(meters.descriptors()));
-        let post = Post { init: sandbox.channel, listener, meters };
+        let post = Post { init: sandbox.channel, porter: sandbox.porter, listener, meters };
         let body = || maia_keeper::run(theirs, post, &self.confinement);
         // SAFETY: the spawner has one thread, and the keeper is given only the descriptors that are kept.
         children.insert(unsafe { fork.run(body) }.doing("fork a keeper")?, Child::Keeper(id));

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use maia_api::{Code, Error, Home};
 use maia_channel::{Channel, Format, JsonLines, descriptor_path};
 use maia_keeper::to_error;
-use maia_policy_compiler::{Admission, Settings};
+use maia_policy_compiler::Settings;
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::privileges;
 use maia_sandbox::process::{self, Fork};
-use maia_supervisor_protocol::Startup;
+use maia_supervisor_protocol::{Grants, Startup};
 use nix::sys::signal::Signal::{SIGINT, SIGIO, SIGTERM};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit};
@@ -124,14 +124,14 @@ impl Node {
                     "try again",
                 )
             };
-            policies.admissions = channel.expect().map_err(lost)??;
+            policies.grants = channel.expect().map_err(lost)??;
             tree.iter().try_for_each(|tree| tree.cap(&gauges.total(&settings))).map_err(to_error)?;
             let keepers = Keepers::open(&home).map_err(Error::during("open the folder for keepers"))?;
             Ok((run, channel.into_stage(), keepers))
         });
         let (run, channel, keepers) =
             started.inspect_err(|_| tree.iter().for_each(|tree| tree.close(|_| true)))?;
-        let launches = Launches::start(&home, keepers, tree, &mut policies);
+        let launches = Launches::start(&home, keepers, tree, &mut policies, settings.upstream_proxy);
         drop(scope);
         let signals =
             process::signal_queue([SIGINT, SIGTERM, SIGIO]).map_err(Error::during("watch for signals"))?;
@@ -158,7 +158,7 @@ impl Node {
         let (tree, unit) = (self.tree.as_ref().ok(), self.scope.as_ref().and_then(|_| own_unit()));
         let startup = Startup {
             home: self.home.clone(),
-            settings: self.settings,
+            settings: self.settings.clone(),
             pid: rustix::process::getpid().as_raw_pid(),
             control_groups: tree.map(control_groups).unwrap_or_default(),
             containment: containment(tree, gauges.total(&self.settings), unit),
@@ -176,7 +176,7 @@ impl Node {
     }
 }
 
-type Greeting = Channel<(), Result<Vec<Admission>, Error>>;
+type Greeting = Channel<(), Result<Grants, Error>>;
 
 fn own_unit() -> Option<String> {
     let membership = fs::read_to_string("/proc/self/cgroup").ok()?;

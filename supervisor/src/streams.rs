@@ -27,7 +27,7 @@ impl Wiring {
         passed: Vec<OwnedFd>,
         view: impl FnOnce(BorrowedFd) -> Option<InputView>,
     ) -> Result<Self, Error> {
-        let Holder::Caller(asked) = holder else {
+        let Holder::Caller { streams: asked, .. } = holder else {
             return Self::to_keeper(passed).map_err(Error::during("make the Session's pipe"));
         };
         let (mut for_keeper, mut streams) = (passed, asked.to_plan());

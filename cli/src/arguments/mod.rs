@@ -20,8 +20,10 @@ Maia runs commands in a sandbox.
   maia exec -- COMMAND             run a command, contained, in this project
   maia session create -- COMMAND   run one in the background
   maia ps                          list this project's Sessions
+  maia why                         what the last one was refused, and the flag that allows it
   maia doctor                      check that this host can launch, and how to fix it if not
-  maia help                        all commands
+
+`maia help` lists all commands.
 ";
 
 /// A Linux sandbox supervisor and resource governor for coding agents
@@ -65,6 +67,12 @@ pub(crate) enum Command {
     Session(SessionCommand),
     /// Short for `session list`
     Ps(Listing),
+    /// Short for `session denials`
+    Why {
+        /// An ID, a unique prefix of one, a unique title, or `last`
+        #[arg(value_name = "REF", default_value = "last")]
+        session: String,
+    },
     #[command(about = Method::Top.summary())]
     Top,
     /// See, check, write and admit Execution Profiles
@@ -98,11 +106,11 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Exec {
-    /// Print the policy that the command would get, and do not run it
+    /// Also watch its use of files, and end with the flags that would give what it missed
     #[arg(long)]
     pub(crate) explain: bool,
     /// The program and its arguments
-    #[arg(trailing_var_arg = true, required_unless_present = "explain")]
+    #[arg(trailing_var_arg = true, required = true)]
     pub(crate) command: Vec<OsString>,
     #[command(flatten)]
     pub(crate) policy: Policy,

@@ -33,8 +33,19 @@ pub(crate) enum PolicyCommand {
     #[command(about = Method::PolicyExplain.summary())]
     #[command(after_help = "Example: maia policy explain --deny secrets read secrets/key")]
     Explain {
-        operation: FileOperation,
+        operation: Attempt,
+        #[arg(value_name = "PATH|HOST:PORT")]
         path: OsString,
+        #[command(flatten)]
+        policy: Policy,
+    },
+    #[command(about = Method::PolicySuggest.summary())]
+    #[command(after_help = "Example: maia policy suggest read ~/datasets/a.csv ~/datasets/b.csv")]
+    Suggest {
+        #[arg(value_parser = ["read", "write"])]
+        access: String,
+        #[arg(required = true)]
+        paths: Vec<OsString>,
         #[command(flatten)]
         policy: Policy,
     },
@@ -50,16 +61,18 @@ pub(crate) enum PolicyCommand {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum FileOperation {
+pub(crate) enum Attempt {
     Read,
     Write,
+    Connect,
 }
 
-impl From<FileOperation> for Operation {
-    fn from(operation: FileOperation) -> Self {
+impl From<Attempt> for Operation {
+    fn from(operation: Attempt) -> Self {
         match operation {
-            FileOperation::Read => Self::Read,
-            FileOperation::Write => Self::Write,
+            Attempt::Read => Self::Read,
+            Attempt::Write => Self::Write,
+            Attempt::Connect => Self::Connect,
         }
     }
 }
@@ -67,7 +80,7 @@ impl From<FileOperation> for Operation {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Policy")]
 pub(crate) struct Policy {
-    /// workspace-write (the default), read-only, or a profile of your own
+    /// workspace-write (the default), read-only, online, or a profile of your own
     #[arg(short = 'x', long, value_name = "NAME|FILE")]
     execution_profile: Option<OsString>,
     /// Show a file or folder read-only
@@ -79,6 +92,15 @@ pub(crate) struct Policy {
     /// Hide part of a grant
     #[arg(long, value_name = "PATH")]
     deny: Vec<OsString>,
+    /// Allow TCP to a host, on ports 80 and 443 if none is given. *.example.com is any subdomain, and * any public host
+    #[arg(long, value_name = "HOST[:PORT][=ADDRESS]")]
+    net: Vec<String>,
+    /// Let it reach this port of the host's loopback
+    #[arg(long, value_name = "PORT")]
+    host_port: Vec<String>,
+    /// Offer its port on the host's loopback
+    #[arg(long, value_name = "[HOSTPORT:]PORT")]
+    publish: Vec<String>,
     /// Pass or set a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -90,13 +112,6 @@ pub(crate) struct Policy {
     /// Run without a control group: no limit on memory, processes or processors
     #[arg(long)]
     no_limits: bool,
-    // The policy compiler refuses these three, with its reason.
-    #[arg(long, hide = true)]
-    net: Vec<String>,
-    #[arg(long, hide = true)]
-    host_port: Vec<String>,
-    #[arg(long, hide = true)]
-    publish: Vec<String>,
 }
 
 // Those that can change while a Session runs.

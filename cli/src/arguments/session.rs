@@ -8,7 +8,7 @@ use maia_api::session::State;
 use maia_api::{Method, Span};
 
 use super::policy::{Limits, Policy};
-use super::{Changing, Paging, Revision};
+use super::{Changing, Confirming, Paging, Revision};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -86,6 +86,23 @@ pub(crate) enum SessionCommand {
         #[command(flatten)]
         limits: Limits,
     },
+    #[command(about = Method::SessionDenials.summary())]
+    Denials(Reference),
+    #[command(about = Method::SessionGrant.summary())]
+    #[command(after_help = "Example: maia session grant last --net api.example.com --for 10m")]
+    Grant {
+        #[command(flatten)]
+        hosts: Hosts,
+        /// Take it away again after this long
+        #[arg(long = "for", value_name = "DURATION", conflicts_with = "remember")]
+        duration: Option<Span>,
+        /// Give it to every later Session of the Project too
+        #[arg(long)]
+        remember: bool,
+    },
+    #[command(about = Method::SessionRevoke.summary())]
+    #[command(after_help = "Example: maia session revoke last --net api.example.com")]
+    Revoke(Hosts),
     #[command(about = Method::SessionObserve.summary())]
     Observe {
         /// Default: every Session that has not ended
@@ -135,6 +152,20 @@ pub(crate) struct Target {
     pub(crate) revision: Revision,
     #[command(flatten)]
     pub(crate) changing: Changing,
+}
+
+#[derive(Args)]
+pub(crate) struct Hosts {
+    /// An ID, a unique prefix of one, a unique title, or `last`
+    #[arg(value_name = "REF", required_unless_present = "confirm_stdin")]
+    pub(crate) session: Option<String>,
+    /// A host, as `maia exec --net` takes it
+    #[arg(long, value_name = "HOST[:PORT][=ADDRESS]", required_unless_present = "confirm_stdin")]
+    pub(crate) net: Vec<String>,
+    #[command(flatten)]
+    pub(crate) revision: Revision,
+    #[command(flatten)]
+    pub(crate) confirming: Confirming,
 }
 
 #[derive(Args)]

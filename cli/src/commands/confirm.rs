@@ -75,9 +75,13 @@ fn ask<O: Operation>(request: Request<O>) -> Result<O::Output> {
 }
 
 pub(super) fn ask_person(effects: &str) -> Result<()> {
+    ask_yes_or_no(&format!("{effects}Go ahead?"))
+}
+
+pub(super) fn ask_yes_or_no(question: &str) -> Result<()> {
     // What was typed before the question is no answer to it.
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-    eprint!("{effects}Go ahead? [y/N] ");
+    eprint!("{question} [y/N] ");
     let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     let is_agreed = matches!(&*answer.trim().to_lowercase(), "y" | "yes");
     if is_agreed {

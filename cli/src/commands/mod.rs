@@ -3,6 +3,7 @@
 mod confirm;
 mod doctor;
 mod follow;
+mod hints;
 mod install;
 mod node;
 mod policy;
@@ -16,7 +17,7 @@ use serde_json::json;
 use crate::arguments::{Changing, Command, FIRST_STEPS};
 use crate::node::Client;
 use crate::print::Printer;
-use crate::{Result, describe, exec};
+use crate::{Result, describe};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Console {
@@ -34,11 +35,11 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
             let version = Versioned { version: env!("CARGO_PKG_VERSION").into() };
             printer.result::<Version>(&version, |it| format!("maia {}\n", it.version))
         }
-        Some(Command::Exec(launch)) if launch.explain => policy::explain_launch(launch.policy, printer),
-        Some(Command::Exec(launch)) => return exec::launch(launch.policy.into(), launch.command),
+        Some(Command::Exec(launch)) => return hints::launch(launch, console),
         Some(Command::Doctor) => return doctor::run(printer),
         Some(Command::Session(command)) => return session::run(command, console),
         Some(Command::Ps(listing)) => session::list(listing, console),
+        Some(Command::Why { session }) => session::denials(session, console),
         Some(Command::Top) => crate::top::run(printer),
         Some(Command::Policy(command)) => policy::run(command, console),
         Some(Command::Project(command)) => records::project(command, console),

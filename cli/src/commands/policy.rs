@@ -1,12 +1,12 @@
-use maia_api::Request;
-use maia_api::policy::{Admit, Check, Explain, Init, List, ProfileSchema, Schema, Show};
+use maia_api::policy::{Admit, Check, Explain, Init, List, ProfileSchema, Schema, Show, Suggest};
+use maia_plan::watched::Miss;
 
-use super::{Console, call};
+use super::Console;
 use crate::Result;
 use crate::arguments::Paging;
-use crate::arguments::policy::{Policy, PolicyCommand};
+use crate::arguments::policy::PolicyCommand;
 use crate::node::caller;
-use crate::print::{Printer, views};
+use crate::print::views;
 
 pub(super) fn run(command: PolicyCommand, console: Console) -> Result<()> {
     let caller = || caller().map(Some);
@@ -30,14 +30,18 @@ pub(super) fn run(command: PolicyCommand, console: Console) -> Result<()> {
             let question = Explain { policy: policy.into(), operation: operation.into(), path: path.into() };
             console.read(question, caller()?, views::policy::explanation)
         }
+        PolicyCommand::Suggest { access, paths, policy } => {
+            let paths =
+                paths.into_iter().map(|path| Miss { path: path.into(), wants_to_write: access == "write" });
+            console.read(
+                Suggest { policy: policy.into(), paths: paths.collect() },
+                caller()?,
+                views::denials::suggestions,
+            )
+        }
         PolicyCommand::Admit { file, confirming } => {
             let input = file.map(|file| Admit { profile: file.into() });
             console.confirmed(input, caller()?, confirming, |it| views::records::admitted(&it.result.grant))
         }
     }
-}
-
-pub(super) fn explain_launch(policy: Policy, printer: Printer) -> Result<()> {
-    let report = call(Request::new(Show { policy: policy.into() }, Some(caller()?)))?;
-    printer.named("exec", &report, || views::policy::report(&report))
 }

@@ -5,16 +5,16 @@ use maia_api::session::{
     Archive, Create, List, One, Pause, Reason, Rename, Resume, Session, Show, Start, Stop, Unpause, Update,
     Wait,
 };
-use maia_api::{Code, Request, Span};
+use maia_api::{Code, Request, Span, denial, network};
 use maia_plan::Bytes;
 
-use super::{Console, call, follow};
+use super::{Console, call, follow, hints};
+use crate::Result;
 use crate::arguments::Paging;
 use crate::arguments::policy::Limits;
-use crate::arguments::session::{Again, Listing, Reference, SessionCommand, Target};
+use crate::arguments::session::{Again, Hosts, Listing, Reference, SessionCommand, Target};
 use crate::node::{Client, caller, whereabouts};
 use crate::print::{notice, status, views};
-use crate::{Result, exec};
 
 /// Returns the exit status.
 pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
@@ -49,7 +49,9 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             return Ok(if exit_status { status_of(&ended.session) } else { 0 });
         }
         SessionCommand::Logs(logs) => follow::logs(logs, console.printer),
-        SessionCommand::Exec { reference, command } => return exec::enter(reference.session, command),
+        SessionCommand::Exec { reference, command } => {
+            return hints::enter(reference.session, command, console);
+        }
         SessionCommand::Stop { target, grace } => {
             let (session, expected_revision, changing) = split(target);
             console.change(Stop { session, grace, expected_revision }, whereabouts(), changing, brief)
@@ -74,6 +76,19 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             let (session, expected_revision, changing) = split(target);
             let input = Update { session, memory, cpus, processes, timeout, expected_revision };
             console.change(input, whereabouts(), changing, |it| views::session::updated(&it.result.session))
+        }
+        SessionCommand::Denials(Reference { session }) => denials(session, console),
+        SessionCommand::Grant { hosts: Hosts { session, net, revision, confirming }, duration, remember } => {
+            let expected_revision = revision.expected_revision;
+            let input =
+                session.map(|session| network::Grant { session, net, duration, remember, expected_revision });
+            console.confirmed(input, whereabouts(), confirming, |it| views::denials::granted(&it.result))
+        }
+        SessionCommand::Revoke(Hosts { session, net, revision, confirming }) => {
+            let expected_revision = revision.expected_revision;
+            let input = session.map(|session| network::Revoke { session, net, expected_revision });
+            console
+                .confirmed(input, whereabouts(), confirming, |it| views::denials::reach(&it.result.session))
         }
         SessionCommand::Observe { sessions } => {
             console.read(Observe { sessions }, whereabouts(), views::resources::observed)
@@ -101,6 +116,10 @@ pub(super) fn list(listing: Listing, console: Console) -> Result<()> {
     let Listing { all, project, state, label, paging: Paging { limit, after } } = listing;
     let input = List { project, all, state, labels: label.into_iter().collect(), limit, after };
     console.read(input, whereabouts(), views::session::listed)
+}
+
+pub(super) fn denials(session: String, console: Console) -> Result<()> {
+    console.read(denial::Read { session }, whereabouts(), views::denials::denied)
 }
 
 /// Across a restart of the Node, the Session and the deadline stay the same.

@@ -11,10 +11,10 @@ use nix::sys::signal::Signal;
 use rustix::event::PollFlags;
 use rustix::termios::SpecialCodeIndex;
 
-use super::input;
 use super::signals::{Caught, Reach, Signals};
 use super::streams::Streams;
 use super::terminal::Terminal;
+use super::{Aftermath, input};
 use crate::{node, print};
 
 type KeeperChannel = Channel<Instruction, Reply<Event>, JsonLines>;
@@ -22,7 +22,12 @@ type KeeperChannel = Channel<Instruction, Reply<Event>, JsonLines>;
 /// A signal waits this long for the command to start. If the Node is stuck, it then acts on this process.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) fn attend(mut channel: KeeperChannel, streams: Streams, signals: Signals) -> Result<End, Error> {
+pub(super) fn attend(
+    mut channel: KeeperChannel,
+    streams: Streams,
+    signals: Signals,
+    aftermath: &mut Aftermath,
+) -> Result<End, Error> {
     wait_for_start(&mut channel, &signals)?;
     let mut attendant = Attendant {
         channel,
@@ -34,7 +39,7 @@ pub(super) fn attend(mut channel: KeeperChannel, streams: Streams, signals: Sign
         is_suspending: false,
         is_interrupted: false,
     };
-    let end = attendant.begin().and_then(|()| attendant.run());
+    let end = attendant.begin().and_then(|()| attendant.run(aftermath));
     attendant.finish(end)
 }
 
@@ -86,7 +91,7 @@ impl Attendant {
             .map_err(Error::during("relay the input"))
     }
 
-    fn run(&mut self) -> Result<End, Error> {
+    fn run(&mut self, aftermath: &mut Aftermath) -> Result<End, Error> {
         let mut has_news = true;
         loop {
             while has_news {
@@ -95,7 +100,11 @@ impl Attendant {
                         Event::Ended(end) => return Ok(end),
                         Event::Stopped => self.suspend(),
                         Event::Notice(text) => self.notice(&text),
-                        _ => return Err(node::unexpected()),
+                        Event::Denied(denied) => aftermath.denied = Some(denied),
+                        Event::Missed { paths, is_cut_short } => {
+                            (aftermath.missed, aftermath.is_cut_short) = (paths, is_cut_short)
+                        }
+                        Event::Started => return Err(node::unexpected()),
                     },
                     Ready::Nothing => has_news = false,
                     Ready::Closed => return Err(lost()),

@@ -12,9 +12,11 @@ mod terminal;
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 
+use maia_api::denial::Denied;
 use maia_api::exec::{End, Enter, Event, Exec, Input, Output};
 use maia_api::{Code, Error, Operation, Request};
 use maia_plan::Bytes;
+use maia_plan::watched::Miss;
 use maia_policy_compiler::Flags;
 
 use self::signals::Signals;
@@ -22,29 +24,44 @@ use self::streams::Streams;
 use crate::node::{self, Connection};
 use crate::print::status;
 
+/// What the keeper says of a command as it ends.
+#[derive(Default)]
+pub(crate) struct Aftermath {
+    pub(crate) denied: Option<Denied>,
+    pub(crate) missed: Vec<Miss>,
+    pub(crate) is_cut_short: bool,
+}
+
 /// Returns the exit status.
-pub(crate) fn launch(policy: Flags, command: Vec<OsString>) -> Result<u8, Error> {
-    run(command, |arguments, streams| Exec { arguments, policy, streams })
+pub(crate) fn launch(
+    policy: Flags,
+    explain: bool,
+    command: &[OsString],
+    aftermath: &mut Aftermath,
+) -> Result<u8, Error> {
+    run(command, aftermath, |arguments, streams| Exec { arguments, policy, explain, streams })
 }
 
 /// In a running Session. Returns the exit status.
-pub(crate) fn enter(session: String, command: Vec<OsString>) -> Result<u8, Error> {
-    run(command, |arguments, streams| Enter { session, arguments, streams })
+pub(crate) fn enter(session: String, command: &[OsString], aftermath: &mut Aftermath) -> Result<u8, Error> {
+    run(command, aftermath, |arguments, streams| Enter { session, arguments, streams })
 }
 
 fn run<O: Operation>(
-    command: Vec<OsString>,
+    command: &[OsString],
+    aftermath: &mut Aftermath,
     input: impl FnOnce(Vec<Bytes>, maia_api::exec::Streams) -> O,
 ) -> Result<u8, Error> {
     let connection = Connection::open()?;
     let (streams, passed) =
         Streams::survey().map_err(Error::during("prepare the command's input and output"))?;
     let kinds = maia_api::exec::Streams { input: streams.input_kind, outputs: streams.output_kinds };
-    let request = Request::new(input(command.into_iter().map(Bytes).collect(), kinds), Some(node::caller()?));
+    let request =
+        Request::new(input(command.iter().map(Bytes::from).collect(), kinds), Some(node::caller()?));
     let signals = Signals::catch().map_err(Error::during("catch signals"))?;
     connection.send(&request, &Vec::from_iter(passed.iter().map(AsFd::as_fd)))?;
     drop(passed);
-    match attend::attend(connection.0.into_stage(), streams, signals)? {
+    match attend::attend(connection.0.into_stage(), streams, signals, aftermath)? {
         End::Exited(status) => Ok(status),
         End::Signalled(signal) => Ok(status::of_signal(signal)),
         End::TimedOut => Err(Error::new(
@@ -62,7 +79,7 @@ pub(crate) fn run_silently(
     command: [&str; 3],
 ) -> Result<End, Error> {
     let streams = maia_api::exec::Streams { input: Input::Null, outputs: [Output::Null; 2] };
-    let exec = Exec { arguments: command.map(Bytes::from).into(), policy, streams };
+    let exec = Exec { arguments: command.map(Bytes::from).into(), policy, explain: false, streams };
     connection.send(&Request::new(exec, Some(node::caller()?)), &[])?;
     loop {
         let (event, same) = connection.receive()?;

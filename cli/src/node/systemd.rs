@@ -53,7 +53,13 @@ pub(super) fn transient_service(unit: &str, program: &Path, variables: &[(OsStri
     command.args(["--collect", "--description=Maia Node", "--unit", unit]);
     command.args(PROPERTIES.map(|property| format!("--property={property}")));
     for (name, value) in variables {
-        command.arg("--setenv").arg([&**name, value].join("=".as_ref()));
+        // Any user can read arguments, and a proxy's address can hold a password. Given only the name, systemd-run
+        // takes its own value, but not before version 250.
+        if name == "MAIA_NODE_UPSTREAM_PROXY" {
+            command.env(name, value).arg("--setenv").arg(name);
+        } else {
+            command.arg("--setenv").arg([&**name, value].join("=".as_ref()));
+        }
     }
     command.arg("--").arg(program).arg(Home::SERVICE_FLAG);
     command

@@ -14,7 +14,8 @@ pub(crate) fn of(code: Code) -> u8 {
         | Code::ConfigurationInvalid => 64,
         Code::IncompatibleVersion | Code::IncompatibleStore | Code::UnknownMethod => 65,
         Code::NotFound | Code::CommandNotFound => 66,
-        Code::NodeUnavailable
+        Code::PortTaken
+        | Code::NodeUnavailable
         | Code::NodeAlreadyRunning
         | Code::CgroupDelegationUnavailable
         | Code::HostUserNamespacesRestricted

@@ -44,6 +44,7 @@ pub enum Code {
     PolicyWidens,
     CeilingExceeded,
     WorkspaceRefused,
+    PortTaken,
     NodeUnavailable,
     NodeAlreadyRunning,
     CgroupDelegationUnavailable,

@@ -60,6 +60,10 @@ pub enum Happening {
     SessionUnpaused,
     #[serde(rename = "session.updated")]
     SessionUpdated,
+    #[serde(rename = "session.granted")]
+    SessionGranted,
+    #[serde(rename = "session.revoked")]
+    SessionRevoked,
     #[serde(rename = "session.out_of_memory")]
     SessionOutOfMemory,
     #[serde(rename = "admission.refused")]

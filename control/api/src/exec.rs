@@ -1,9 +1,12 @@
 //! Commands in the foreground. After the request, the caller sends [`Instruction`]s and gets [`Event`]s.
 
 use maia_plan::Bytes;
+use maia_plan::watched::Miss;
 use maia_policy_compiler::Flags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::denial::Denied;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -12,6 +15,9 @@ pub struct Exec {
     pub arguments: Vec<Bytes>,
     #[serde(default)]
     pub policy: Flags,
+    /// Also watch which paths it cannot have.
+    #[serde(default)]
+    pub explain: bool,
     pub streams: Streams,
 }
 
@@ -87,13 +93,20 @@ pub enum Instruction {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Event {
     /// Comes with the terminal's master if there is a terminal, then the view of the file if one was made.
     Started,
     Stopped,
     /// For the person who is waiting.
     Notice(String),
+    /// Just before the end, if it was refused anything.
+    Denied(Denied),
+    /// Just before the end, with `explain`. The host may not have these paths either.
+    Missed {
+        paths: Vec<Miss>,
+        is_cut_short: bool,
+    },
     Ended(End),
 }
 

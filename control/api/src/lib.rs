@@ -4,12 +4,14 @@
 #![forbid(unsafe_code)]
 
 mod change;
+pub mod denial;
 mod error;
 pub mod event;
 pub mod exec;
 pub mod hold;
 mod home;
 mod ids;
+pub mod network;
 pub mod node;
 pub mod policy;
 pub mod project;

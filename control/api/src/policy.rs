@@ -1,7 +1,8 @@
 //! Execution Profiles.
 
 use maia_plan::Bytes;
-pub use maia_policy_compiler::{Explanation, ListedProfile, Report};
+use maia_plan::watched::Miss;
+pub use maia_policy_compiler::{Explanation, ListedProfile, Report, Suggestion, Suggestions};
 use maia_policy_compiler::{Flags, Operation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -63,7 +64,17 @@ pub struct Explain {
     #[serde(default)]
     pub policy: Flags,
     pub operation: Operation,
+    /// For a connection, `HOST[:PORT]`.
     pub path: Bytes,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Suggest {
+    #[serde(default)]
+    pub policy: Flags,
+    /// At most 4,096.
+    pub paths: Vec<Miss>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

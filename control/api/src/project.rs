@@ -1,6 +1,7 @@
-//! Projects, and the profiles that have been admitted in them.
+//! Projects, and what has been granted in them.
 
 use maia_plan::Bytes;
+use maia_plan::network::Rule;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,16 +19,16 @@ pub struct Project {
     pub created_at: Time,
 }
 
-/// Lets one exact content of a repository's profile widen, in one work tree.
+/// Lets one exact content of a repository's profile widen, in one work tree. Or lets a Project's Sessions reach a host.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     pub id: GrantId,
     pub project_id: ProjectId,
+    /// For a host, the Project's root.
     pub workspace: Bytes,
-    pub file: Bytes,
-    /// The file's SHA-256. If it extends other files, the SHA-256 of theirs and its own, one on each line.
-    pub digest: String,
+    #[serde(flatten)]
+    pub subject: Subject,
     pub adds: Vec<String>,
     pub revision: u64,
     pub admitted_at: Time,
@@ -35,6 +36,28 @@ pub struct Grant {
     /// Also set when a later admission of the file replaces it.
     pub revoked_at: Option<Time>,
     pub revoked_by: Option<Actor>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Subject {
+    Profile {
+        file: Bytes,
+        /// The file's SHA-256. If it extends other files, the SHA-256 of theirs and its own, one on each line.
+        digest: String,
+    },
+    Host {
+        net: Rule,
+    },
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Profile { file, .. } => file.display().fmt(formatter),
+            Self::Host { net } => net.fmt(formatter),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -96,7 +119,7 @@ pub struct ListGrants {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Revoke {
-    /// A reference, or the profile's file.
+    /// A reference, the profile's file, or the host's rule.
     pub grant: String,
     pub expected_revision: Option<u64>,
 }

@@ -4,7 +4,9 @@ use schemars::{JsonSchema, Schema, schema_for};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Changed, List, event, exec, hold, node, policy, project, receipt, resources, session};
+use crate::{
+    Changed, List, denial, event, exec, hold, network, node, policy, project, receipt, resources, session,
+};
 
 /// An operation's input.
 pub trait Operation: Clone + Serialize + DeserializeOwned + JsonSchema {
@@ -95,6 +97,12 @@ operations! {
         "Let a paused Session go on";
     SessionUpdate "session.update" Change session::Update => Changed<session::One>,
         "Change a Session's limits, at once and for its later runs";
+    SessionGrant "session.grant" Confirmed network::Grant => Changed<network::Granted>,
+        "Let a running Session reach more hosts, at once";
+    SessionRevoke "session.revoke" Confirmed network::Revoke => Changed<session::One>,
+        "Take hosts away from a running Session, and close its connections to them";
+    SessionDenials "session.denials" Read denial::Read => denial::Denied,
+        "Show what a Session was refused, why, and the flag that would allow it";
     SessionObserve "session.observe" Read resources::Observe => resources::Observed,
         "Show what Sessions are using";
     SessionRename "session.rename" Change session::Rename => Changed<session::One>,
@@ -115,7 +123,9 @@ operations! {
     PolicySchema "policy.schema" Local policy::Schema => policy::ProfileSchema,
         "Print the JSON Schema of a profile";
     PolicyExplain "policy.explain" Read policy::Explain => policy::Explanation,
-        "Say whether a path could be read or written, and which rule decides";
+        "Say whether a path could be read or written or a host reached, and which rule decides";
+    PolicySuggest "policy.suggest" Read policy::Suggest => policy::Suggestions,
+        "Give the few flags that would show these paths";
     PolicyAdmit "policy.admit" Confirmed policy::Admit => Changed<project::OneGrant>,
         "Let a repository's profile widen, as it is now";
 
@@ -126,9 +136,9 @@ operations! {
     ProjectShow "project.show" Read project::Show => project::Shown,
         "Show a Project, with its grants and holds";
     GrantList "project.grant.list" Read project::ListGrants => List<project::Grant>,
-        "List the profiles that have been admitted";
+        "List the profiles that have been admitted, and the hosts that are remembered";
     GrantRevoke "project.grant.revoke" Confirmed project::Revoke => Changed<project::OneGrant>,
-        "Take back a profile's admission";
+        "Take back a profile's admission, or a remembered host";
 
     HoldPlace "hold.place" Confirmed hold::Place => Changed<hold::One>,
         "Refuse new work in a Project, or on the whole Node";

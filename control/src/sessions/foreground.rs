@@ -64,7 +64,7 @@ fn descriptors(change: &Change, streams: Streams) -> Result<Vec<OwnedFd>> {
 
 pub(crate) async fn exec(
     change: &Change<'_>,
-    Exec { arguments, policy: flags, streams }: Exec,
+    Exec { arguments, policy: flags, explain, streams }: Exec,
 ) -> Result<()> {
     let (service, caller, mut passed) = (change.service, change.caller()?, descriptors(change, streams)?);
     let origin = Origin::new(change, Mode::Foreground, &caller.folder, &arguments)?;
@@ -78,7 +78,7 @@ pub(crate) async fn exec(
         let place: Place = turn.ask(Request::Locate(caller.clone()), Vec::new()).await?;
         holds::check(service, &[&caller.folder, &place.project])?;
     }
-    let (session, holder) = (SessionId::random(), Holder::Caller(streams));
+    let (session, holder) = (SessionId::random(), Holder::Caller { streams, watches_files: explain });
     let launch = Launch { session, note: json(&origin), caller, flags, arguments, holder };
     let launched = turn.ask(Request::Launch(launch.into()), passed).await?;
 

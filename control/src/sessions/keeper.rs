@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::rc::Rc;
 use std::time::Duration;
 
+use maia_api::denial::Denials;
 use maia_api::resources::{Gate, GateName};
 use maia_api::session::{End, Enforcement, Mode, Reason, StopOrder};
 use maia_api::{Code, Error, SessionId, Time};
@@ -14,6 +15,7 @@ use maia_supervisor_protocol::output::Status;
 use maia_supervisor_protocol::visit::{Finished, Hello, News, Request, Visit};
 
 use super::logs::open_output;
+use super::network::withdraw_revoked;
 use super::queue;
 use super::record::Kept;
 use crate::Result;
@@ -23,6 +25,8 @@ use crate::service::Service;
 use crate::store::{Durability, Store, json};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// Only thousands of rules are more than the socket holds, and a keeper reads at once.
+const LONG_REQUEST: Duration = Duration::from_secs(1);
 
 pub(crate) struct Keeper {
     pub(super) link: Link<Request, News, JsonLines>,
@@ -31,6 +35,8 @@ pub(crate) struct Keeper {
     /// Known here even while it cannot be stored.
     pub(super) finished: OnceCell<Finished>,
     pub(crate) gauge: RefCell<Gauge>,
+    /// As it last told them.
+    pub(super) denials: RefCell<Denials>,
     is_followed: Cell<bool>,
     /// Requests whose [`News::Done`] is still to come.
     unanswered: Cell<u32>,
@@ -38,8 +44,8 @@ pub(crate) struct Keeper {
 
 impl Keeper {
     pub(super) fn new(visit: Visit) -> Rc<Self> {
-        let (sandbox, finished, gauge, is_followed, unanswered) = Default::default();
-        Rc::new(Self { link: Link::new(visit), sandbox, finished, gauge, is_followed, unanswered })
+        let (sandbox, finished, gauge, denials, is_followed, unanswered) = Default::default();
+        Rc::new(Self { link: Link::new(visit), sandbox, finished, gauge, denials, is_followed, unanswered })
     }
 
     pub(super) fn of(service: &Service, id: SessionId) -> Option<Rc<Self>> {
@@ -63,8 +69,9 @@ impl Keeper {
 
     /// For a request that is answered with [`News::Done`].
     pub(super) fn ask(&self, request: &Request) {
-        let is_sent = self.link.channel.borrow().try_send(request, &[]).is_ok();
-        self.unanswered.update(|count| count + u32::from(is_sent));
+        // One that could not be sent stays unanswered, until the keeper is found to have gone.
+        drop(self.link.channel.borrow().send_within(request, LONG_REQUEST));
+        self.unanswered.update(|count| count + 1);
     }
 
     pub(super) fn has_answered(&self) -> bool {
@@ -91,6 +98,8 @@ impl Keeper {
 
     /// Returns when the Session's end has been recorded.
     pub(super) async fn watch(self: Rc<Self>, service: &'static Service, id: SessionId) {
+        // A grant can be revoked between a launch and its record. A failure here is the store's, which the revocation met too.
+        let _ = withdraw_revoked(service, id, &self);
         let finished = loop {
             match self.link.receive().await {
                 Ok(Some(News::Running(at))) => {
@@ -100,11 +109,13 @@ impl Keeper {
                         kept.begin_running(store, at, self.sandbox.get().cloned())?;
                         store.put(&kept)
                     });
+                    let _ = withdraw_revoked(service, id, &self);
                 }
                 Ok(Some(News::Output)) => {
                     self.is_followed.set(false);
                     service.live.changed.notify_waiters();
                 }
+                Ok(Some(News::Denials(denials))) => drop(self.denials.replace(denials)),
                 Ok(Some(News::Ended(finished))) => break Some(*finished),
                 Ok(Some(News::Done)) => {
                     self.unanswered.update(|count| count.saturating_sub(1));
@@ -199,5 +210,10 @@ fn deduce_end(service: &Service, kept: &Kept) -> Finished {
 }
 
 pub(super) fn ended_now(end: End) -> Finished {
-    Finished { started_at: None, at: Time::now(), end, stop_note: None }
+    let is_lost = matches!(end.reason, Reason::Lost | Reason::Reboot);
+    let denials = Denials {
+        incomplete: is_lost.then(|| "they were lost with its keeper".into()),
+        ..Denials::default()
+    };
+    Finished { started_at: None, at: Time::now(), end, stop_note: None, denials }
 }

@@ -1,10 +1,12 @@
 //! Sessions: their records, and the keepers that they are kept true to.
 
+mod denials;
 mod edit;
 mod foreground;
 mod keeper;
 mod launch;
 mod logs;
+mod network;
 mod queries;
 mod queue;
 mod record;
@@ -13,11 +15,13 @@ mod run;
 mod steering;
 mod stopping;
 
+pub(crate) use denials::denials;
 pub(crate) use edit::{archive, rename};
 pub(crate) use foreground::{Unrecorded, enter, exec, record_foreground};
 pub(crate) use keeper::Keeper;
 pub(crate) use launch::{create, resume, start};
 pub(crate) use logs::logs;
+pub(crate) use network::{grant, revoke, withdraw_everywhere};
 pub(crate) use queries::{active, count_holding_room, find, list, show, wait};
 pub(crate) use queue::serve_queue;
 pub(crate) use recovery::{find_survivors, recover};

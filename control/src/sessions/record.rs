@@ -10,7 +10,7 @@ use maia_supervisor_protocol::visit::Finished;
 use maia_supervisor_protocol::{Place, Resolved, SandboxId};
 use serde::{Deserialize, Serialize};
 
-use super::queue;
+use super::{denials, queue};
 use crate::change::Change;
 use crate::receipts::Draft;
 use crate::service::Service;
@@ -218,6 +218,7 @@ impl Kept {
             note_peak(store, command, &finished.end.usage)?;
         }
         self.note_kills(store, &finished.end.usage)?;
+        denials::keep(store, &self.session, &finished.denials)?;
         let code = self.end(finished);
         self.save(store, code)
     }

@@ -26,10 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Tells the keeper all that the record says of it, so that saying it twice does no harm.
 pub(super) fn instruct(keeper: &Keeper, session: &Session) {
-    session
-        .enforcement
-        .iter()
-        .for_each(|enforcement| keeper.ask(&visit::Request::Limits(enforcement.limits)));
+    if let Some(enforcement) = &session.enforcement {
+        keeper.ask(&visit::Request::Limits(enforcement.limits));
+        keeper.ask(&visit::Request::Network(enforcement.network.clone()));
+    }
     keeper.ask(
         &session
             .pause
@@ -45,14 +45,18 @@ fn notice(session: &Session, pause: &Paused) -> String {
 }
 
 /// Returns once the keeper has acted on the record.
-async fn carry_out(service: &Service, session: Session) -> Result<One> {
+pub(super) async fn carry_out(service: &Service, session: Session) -> Result<One> {
     if let Some(keeper) = Keeper::of(service, session.id) {
         instruct(&keeper, &session);
-        let look = || Ok(keeper.has_answered().then_some(()));
-        let answered = service.wait_for(Some(Instant::now() + PATIENCE), look).await?;
-        refuse_if_left(answered.map_or(vec![session.id], |()| Vec::new()))?;
+        until_answered(service, session.id, &keeper).await?;
     }
     Ok(One { session })
+}
+
+pub(super) async fn until_answered(service: &Service, id: SessionId, keeper: &Keeper) -> Result<()> {
+    let look = || Ok(keeper.has_answered().then_some(()));
+    let answered = service.wait_for(Some(Instant::now() + PATIENCE), look).await?;
+    refuse_if_left(answered.map_or(vec![id], |()| Vec::new()))
 }
 
 fn refuse_unless_running(session: &Session) -> Result<()> {

@@ -117,7 +117,7 @@ impl Store {
         let snapshot = Self {
             connection,
             path: self.path.clone(),
-            settings: self.settings,
+            settings: self.settings.clone(),
             log: None,
             is_flushed: true.into(),
             commits: 0.into(),

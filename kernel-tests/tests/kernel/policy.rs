@@ -5,7 +5,7 @@ use maia_kernel_tests::prints;
 #[test]
 fn a_wrong_profile_gives_every_error_and_starts_nothing() {
     prints(
-        r#"printf '{\n"filesytem": {},\n"limits": {"memory": "lots"},\n"network": {}\n}' >"$OUTSIDE/p.jsonc"
+        r#"printf '{\n"filesytem": {},\n"limits": {"memory": "lots"},\n"connection": {}\n}' >"$OUTSIDE/p.jsonc"
         box -x "$OUTSIDE/p.jsonc" -- touch ran 2>"$OUTSIDE/err"; echo $?; ls
         grep -o -e 'p.jsonc:[0-9]' -e 'did you mean.*' "$OUTSIDE/err"
         maia --json policy check "$OUTSIDE/p.jsonc" 2>&1 | json 'len(it["error"]["diagnostics"])'; echo ${PIPESTATUS[0]}"#,
@@ -27,7 +27,7 @@ fn init_writes_profiles_that_are_listed_valid_and_never_overwritten() {
         r#"maia policy init >/dev/null; maia policy init mine >/dev/null; maia policy init mine; echo $?
         maia policy list | awk '{print $1}' | xargs; maia policy check mine
         box -x mine -- grep -c extends .maia/execution-profiles/default.jsonc"#,
-        "64\nNAME workspace-write read-only mine default\nNo errors in mine\n1",
+        "64\nNAME workspace-write read-only online mine default\nNo errors in mine\n1",
     );
 }
 
@@ -35,7 +35,7 @@ fn init_writes_profiles_that_are_listed_valid_and_never_overwritten() {
 fn explain_names_the_rule_and_its_line() {
     prints(
         r#"mkdir -p .maia/execution-profiles; printf '{"filesystem": {\n"deny": ["key"]}}' >.maia/execution-profiles/default.jsonc
-        maia policy explain read key/a | sed "s|$PWD/||"; maia exec --explain -- touch ran | grep -c 'deny .*/key'; ls"#,
+        maia policy explain read key/a | sed "s|$PWD/||"; maia policy show | grep -c 'deny .*/key'; ls"#,
         "denied: read key/a\n  rule: deny key\n  from: .maia/execution-profiles/default.jsonc:2\n1",
     );
 }
@@ -84,7 +84,7 @@ fn the_whole_host_can_be_granted_for_reading() {
 fn usage_errors_have_their_own_statuses() {
     prints(
         r#"maia | grep -c '^  maia'; maia nonsense; echo $?; maia exec --nonsense -- true; echo $?; maia exec; echo $?
-        maia --json nonsense 2>&1 | json 'it["ok"], it["error"]["code"]'; box --net example.com -- true; echo $?"#,
+        maia --json nonsense 2>&1 | json 'it["ok"], it["error"]["code"]'; box --net example.com/ -- true; echo $?"#,
         "5\n64\n125\n125\nFalse invalid_input\n125",
     );
 }

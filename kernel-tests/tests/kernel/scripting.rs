@@ -124,6 +124,9 @@ session logs last
 session pause last
 session unpause last
 session update last --processes 99
+session grant last --net a.test --remember --yes
+session revoke last --net a.test --yes
+session denials last
 session observe
 node resources
 node metrics
@@ -143,6 +146,7 @@ policy init
 policy check p
 policy schema
 policy explain read x
+policy suggest read ../outside
 hold place --project . --reason why --yes
 project register
 project list

@@ -20,3 +20,6 @@ pub const OWN_FOLDER: &str = "/.maia";
 
 /// The sandbox has its own, so the host's cannot be granted.
 pub const RESERVED_FOLDERS: &[&str] = &["/dev", "/proc", "/sys", OWN_FOLDER];
+
+/// Says what the sandbox may do, and what it was just refused.
+pub const SUMMARY_FILE: &str = "/.maia/summary.txt";

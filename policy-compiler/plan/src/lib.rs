@@ -6,9 +6,11 @@ pub mod bytes;
 mod command;
 mod inherited;
 mod limits;
+pub mod network;
 mod origin;
 pub mod syscalls;
 mod usage;
+pub mod watched;
 
 use std::path::PathBuf;
 
@@ -24,12 +26,15 @@ pub use usage::Usage;
 pub struct Plan {
     /// A folder comes before what lies in it.
     pub mounts: Vec<Mount>,
+    pub network: network::Network,
     pub limits: Limits,
     pub environment: Vec<(Bytes, Bytes)>,
     /// Where the command starts.
     pub folder: PathBuf,
     /// The policy as JSON, as the Session reads it.
     pub report: String,
+    /// The same in words, but for the hosts that it may reach, which can change.
+    pub summary: String,
 }
 
 /// One entry of the file system. Its kind also fixes its Landlock rule.

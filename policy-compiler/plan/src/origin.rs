@@ -11,6 +11,8 @@ pub enum Origin {
     /// A flag with its value, as in `--read data`.
     Flag(Arc<str>),
     File(FilePosition),
+    /// Remembered for the Project, under this ID.
+    Grant(Arc<str>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +30,7 @@ impl fmt::Display for Origin {
         match self {
             Self::BuiltIn(purpose) => write!(formatter, "built in: {purpose}"),
             Self::Flag(flag) => write!(formatter, "flag {flag}"),
+            Self::Grant(id) => formatter.write_str(id),
             Self::File(position) => write!(formatter, "{}:{}", position.path.display(), position.line),
         }
     }

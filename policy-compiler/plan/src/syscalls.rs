@@ -129,6 +129,25 @@ pub enum Argument {
     IsNoneOf(u8, &'static [c_int]),
 }
 
+impl Argument {
+    fn holds(self, arguments: &[u64; 6]) -> bool {
+        let at = |index: u8| arguments[usize::from(index)] as u32;
+        match self {
+            Self::Is(index, value) => at(index) == value,
+            Self::HasAny(index, mask) => at(index) & mask != 0,
+            Self::IsNoneOf(index, values) => !values.contains(&(at(index) as c_int)),
+        }
+    }
+}
+
+/// Why the call is refused with these arguments, if it is.
+pub fn refusal(call: c_long, arguments: &[u64; 6]) -> Option<&'static str> {
+    let whole = REFUSED.iter().find(|(_, calls)| calls.contains(&call)).map(|(reason, _)| *reason);
+    let applies =
+        |it: &&RefusedUse| it.calls.contains(&call) && it.when.iter().all(|test| test.holds(arguments));
+    whole.or_else(|| REFUSED_USES.iter().find(applies).map(|it| it.reason))
+}
+
 /// An allowed call that gets EPERM when all of the tests hold.
 #[derive(Debug, Clone, Copy)]
 pub struct RefusedUse {
@@ -137,7 +156,7 @@ pub struct RefusedUse {
     pub when: &'static [Argument],
 }
 
-const NAMESPACES: u32 = (CLONE_NEWUSER
+pub const NAMESPACES: u32 = (CLONE_NEWUSER
     | CLONE_NEWNS
     | CLONE_NEWPID
     | CLONE_NEWNET
@@ -153,7 +172,7 @@ const NO_SET_ID: &str = "A set-ID file would give its owner's rights to whoever 
 const NO_INJECTION: &str = "Typing into a terminal, or loading a line discipline for it";
 const NO_EXOTIC_SOCKETS: &str = "Rare protocols load rarely audited kernel code, and vsock is not namespaced";
 
-const fn refuse(reason: &'static str, calls: &'static [c_long], when: &'static [Argument]) -> RefusedUse {
+pub const fn refuse(reason: &'static str, calls: &'static [c_long], when: &'static [Argument]) -> RefusedUse {
     RefusedUse { reason, calls, when }
 }
 

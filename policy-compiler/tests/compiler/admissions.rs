@@ -84,7 +84,7 @@ fn a_variable_wins_over_the_settings_file() {
         r#"{"other": 1}"#,
     ] {
         let host = FakeHost::with(&[]).file(SETTINGS, wrong);
-        assert_eq!(read_settings(&host, &host.facts).unwrap_err().into_sorted().len(), 1, "{wrong}");
+        assert_eq!(read_settings(&host, &host.facts).err().unwrap().into_sorted().len(), 1, "{wrong}");
     }
 }
 

@@ -35,6 +35,8 @@ impl FakeHost {
             landlock_abi: 6,
             stand_ins: Vec::new(),
             named_files: Vec::new(),
+            own_names: vec!["laptop".into()],
+            remembered: Vec::new(),
         };
         let mut host = Self {
             entries: BTreeMap::new(),
@@ -103,6 +105,9 @@ fn flags(line: &str) -> Flags {
             "--deny" => flags.deny.push(pair[1].into()),
             "--env" => flags.env.push(pair[1].into()),
             "--memory" => flags.memory = Some(pair[1].into()),
+            "--net" => flags.net.push(pair[1].into()),
+            "--host-port" => flags.host_port.push(pair[1].into()),
+            "--publish" => flags.publish.push(pair[1].into()),
             other => panic!("no test flag {other}"),
         }
     }

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 use rustix::io::Errno;
@@ -96,6 +97,17 @@ impl<Out: Serialize, In: DeserializeOwned, F: Format> Channel<Out, In, F> {
         let mut outgoing = Outgoing { bytes: F::encode(message)?, sent: 0 };
         while !self.send_ready(&mut outgoing, descriptors)? {
             wait(&[(self.as_fd(), PollFlags::OUT)], None)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for room no longer than `patience`. After an error the channel is of no more use.
+    pub fn send_within(&self, message: &Out, patience: Duration) -> io::Result<()> {
+        let (mut outgoing, deadline) = (self.spell(message)?, Instant::now() + patience);
+        while !self.send_ready(&mut outgoing, &[])? {
+            if wait(&[(self.as_fd(), PollFlags::OUT)], Some(deadline))?[0].is_empty() {
+                return Err(ErrorKind::TimedOut.into());
+            }
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use maia_plan::base::{
-    CGROUP_FOLDER, DEVICES, OWN_FOLDER, PROCESSOR_FOLDER, SCRATCH_FOLDERS, SYSTEM_FOLDERS,
+    CGROUP_FOLDER, DEVICES, OWN_FOLDER, PROCESSOR_FOLDER, SCRATCH_FOLDERS, SUMMARY_FILE, SYSTEM_FOLDERS,
 };
 use rustix::fs::{AtFlags, CWD, Mode};
 use rustix::io::Errno;
@@ -79,6 +79,11 @@ impl Base {
             Err(Errno::NOENT) => Ok(()),
             found => self.parts.mask(found?),
         }
+    }
+
+    /// Returns the summary file, open for writing.
+    pub(super) fn add_summary(&mut self) -> io::Result<OwnedFd> {
+        self.parts.open_aside(points::make(&self.root, SUMMARY_FILE, Shape::File)?)
     }
 
     fn put(&self, tree: OwnedFd, path: impl AsRef<Path>) -> io::Result<OwnedFd> {

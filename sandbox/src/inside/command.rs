@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
+use maia_channel::Channel;
 use maia_plan::{Inherited, Stream};
 use nix::sys::signal::SigSet;
 use rustix::fs::Mode;
@@ -16,32 +17,45 @@ use super::job::{Job, StartChannel};
 use super::{terminal, usher};
 use crate::cgroups::Entrance;
 use crate::process::{Fork, check};
-use crate::seccomp::Filters;
+use crate::seccomp::CommandFilter;
 use crate::wall::SharedWall;
 use crate::{Cause, Doing, Failure, Manner, Result, privileges};
 
+/// Brings one message, with the filter's listener if it has one.
+pub(super) type ListenerChannel = Channel<(), ()>;
+
 /// The process of the sandbox's first command, which confines itself.
-pub(super) fn fork_first(entrance: Entrance, filters: &Filters, wall: SharedWall) -> Result<Job> {
-    let fork = Fork::new(c"maia-ready", entrance.descriptors().chain([wall.0.as_raw_fd()]));
+pub(super) fn fork_first(
+    entrance: Entrance,
+    filter: &CommandFilter,
+    wall: SharedWall,
+) -> Result<(Job, ListenerChannel)> {
+    let (from_command, to_init) = ListenerChannel::pair().doing("make a socket")?;
+    let fork =
+        Fork::new(c"maia-ready", entrance.descriptors().chain([wall.as_raw_fd(), to_init.as_raw_fd()]));
     let fork = fork.in_group(entrance.unified.as_ref().map(AsFd::as_fd));
-    let give_up = |user: Option<u32>| {
+    let give_up = move |user: Option<u32>| {
         user.map_or(Ok(()), privileges::become_user)
             .and_then(|()| privileges::keep_only(CapabilitySet::empty()))
             .doing("give up privilege")?;
         wall.raise()
     };
-    // SAFETY: init has one thread, and the child uses only the entrance and the wall, which are kept.
-    unsafe {
-        Job::fork(fork, |own, slave| confine(&entrance, filters).and_then(|()| start(own, slave, give_up)))
-    }
+    // SAFETY: init has one thread, and the child uses only the entrance, the wall and its channel, which are kept.
+    let job = unsafe {
+        Job::fork(fork, |own, slave| {
+            confine(&entrance, filter, to_init).and_then(|()| start(own, slave, give_up))
+        })
+    };
+    Ok((job?, from_command))
 }
 
-fn confine(entrance: &Entrance, filters: &Filters) -> Result<()> {
+fn confine(entrance: &Entrance, filter: &CommandFilter, to_init: ListenerChannel) -> Result<()> {
     entrance.join_legacy_groups()?;
     // SAFETY: the descriptor table is not among what is unshared, so every descriptor stays valid.
     unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWCGROUP) }.doing("make a cgroup namespace")?;
     privileges::empty_bounding_set().doing("drop capabilities")?;
-    filters.install()
+    let listener = filter.install()?;
+    to_init.send(&(), listener.as_ref().map(AsFd::as_fd).as_slice()).doing("pass on the filter's listener")
 }
 
 /// `give_up` is told which user to become, once the streams are connected.

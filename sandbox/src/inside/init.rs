@@ -2,9 +2,12 @@
 //!
 //! When init exits, for whatever reason, the kernel kills every other process in the sandbox.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
-use maia_channel::Channel;
+use maia_channel::{Channel, MAX_DESCRIPTORS};
 use maia_plan::Stream;
 use nix::sys::signal::Signal::SIGIO;
 use nix::sys::signalfd::SignalFd;
@@ -13,32 +16,36 @@ use rustix::thread::CapabilitySet;
 
 use super::attach::FileSystem;
 use super::base::Base;
-use super::job::{Job, ReportChannel};
-use super::{command, network};
+use super::command::{self, ListenerChannel};
+use super::job::{Duties, Job, ReportChannel};
+use super::network::{self, Porter};
+use super::referee::Referee;
 use crate::cgroups::Entrance;
 use crate::messages::{Setup, Start};
 use crate::process::signal_queue;
-use crate::seccomp::Filters;
+use crate::seccomp::CommandFilter;
 use crate::wall::Rights;
-use crate::{Doing, Recipient, Report, Result, privileges};
+use crate::{Doing, Handle, Recipient, Report, Result, Watch, privileges};
 
 type SetupChannel = Channel<(), Setup>;
 
 pub(crate) fn run(
     mut setup: SetupChannel,
     mut channel: ReportChannel,
+    porter: Porter,
     entrance: Entrance,
-    filters: &Filters,
+    filter: &CommandFilter,
 ) {
     let Ok(Some(Setup::Mapped { scratch_bytes })) = setup.receive() else { return };
-    let mut init = match Init::prepare(entrance, filters, scratch_bytes) {
+    let mut init = match Init::prepare(entrance, filter, scratch_bytes, &channel) {
         Ok(init) => init,
         Err(failure) => return drop(channel.send(&Report::Failed(failure), &[])),
     };
-    let ending = init.furnish(&mut setup).and_then(|start| {
+    let ending = init.furnish(&mut setup, &channel).and_then(|start| {
         init.start(start, setup.take_descriptors(), &mut channel)?;
-        let Init { files, changes, job } = &mut init;
-        job.supervise(&mut channel, Some(changes.as_fd()), || keep_guard(changes, files))
+        let referee = init.appoint_referee(filter.watch, &channel);
+        let Init { files, changes, job, .. } = &mut init;
+        job.supervise(&mut channel, &mut Chores { files, changes, porter: Some(porter), referee })
     });
     init.end_all();
     drop(channel.send(&init.job.last_report(ending), &[]));
@@ -50,27 +57,68 @@ struct Init {
     files: FileSystem,
     changes: SignalFd,
     job: Job,
+    listener: ListenerChannel,
+    summary: File,
+}
+
+struct Chores<'a> {
+    files: &'a mut FileSystem,
+    changes: &'a SignalFd,
+    porter: Option<Porter>,
+    referee: Option<Referee>,
+}
+
+impl Duties for Chores<'_> {
+    fn interest(&self) -> (Vec<BorrowedFd<'_>>, Option<Instant>) {
+        let (listener, deadline) = self.referee.as_ref().map(Referee::interest).unwrap_or_default();
+        let porter = self.porter.as_ref().map(AsFd::as_fd);
+        ([self.changes.as_fd()].into_iter().chain(porter).chain(listener).collect(), deadline)
+    }
+
+    fn attend(&mut self, channel: &ReportChannel) -> Result<()> {
+        keep_guard(self.changes, self.files)?;
+        self.porter.take_if(|porter| !network::serve(porter));
+        self.referee.take_if(|referee| !referee.attend(channel));
+        Ok(())
+    }
+}
+
+fn hand_out(channel: &ReportChannel, handles: &[(Handle, OwnedFd)]) -> Result<()> {
+    handles.chunks(MAX_DESCRIPTORS).try_for_each(|some| {
+        let (handles, descriptors): (_, Vec<_>) =
+            some.iter().map(|(handle, it)| (*handle, it.as_fd())).unzip();
+        channel.send(&Report::Handed(handles), &descriptors).doing("reach the sandbox's keeper")
+    })
 }
 
 impl Init {
-    fn prepare(entrance: Entrance, filters: &Filters, scratch_bytes: u64) -> Result<Self> {
+    fn prepare(
+        entrance: Entrance,
+        filter: &CommandFilter,
+        scratch_bytes: u64,
+        channel: &ReportChannel,
+    ) -> Result<Self> {
         // When the host itself runs out of memory, the kernel kills here before it kills anything else.
         std::fs::write("/proc/self/oom_score_adj", "1000").doing("offer the sandbox to the killer first")?;
         privileges::forbid_tracing().doing("protect init")?;
         rustix::process::umask(rustix::fs::Mode::empty());
 
         let changes = signal_queue([SIGIO]).doing("watch for changes")?;
-        let base = Base::build(&entrance, scratch_bytes)?;
+        let mut base = Base::build(&entrance, scratch_bytes)?;
         std::fs::write("/proc/sys/user/max_user_namespaces", "0").doing("forbid nested user namespaces")?;
-        let job = command::fork_first(entrance, filters, base.wall.share()?)?;
-        network::bring_up_loopback().doing("bring up the loopback")?;
+        let (job, listener) = command::fork_first(entrance, filter, base.wall.share()?)?;
+        let mut handles = network::bring_up().doing("set up the sandbox's network")?;
+        let summary = base.add_summary().doing("make the summary")?;
+        handles.push((Handle::Summary, summary));
+        hand_out(channel, &handles)?;
+        let summary = handles.pop().expect("it was just pushed").1.into();
         base.close_proc().doing("protect /proc")?;
         let files = FileSystem::new(base)?;
-        Ok(Self { files, changes, job })
+        Ok(Self { files, changes, job, listener, summary })
     }
 
     /// Applies the plan as it arrives.
-    fn furnish(&mut self, setup: &mut SetupChannel) -> Result<Start> {
+    fn furnish(&mut self, setup: &mut SetupChannel, channel: &ReportChannel) -> Result<Start> {
         loop {
             match setup.expect().doing("receive the plan")? {
                 Setup::Mapped { .. } => unreachable!("it is sent once"),
@@ -78,6 +126,10 @@ impl Init {
                 Setup::User(user) => privileges::become_user(user)
                     .and_then(|()| privileges::forbid_tracing())
                     .doing("become the sandbox's user")?,
+                Setup::Equip { summary, listeners } => {
+                    self.summary.write_all(summary.as_bytes()).doing("write the summary")?;
+                    hand_out(channel, &network::listen_on(&listeners).doing("listen in the sandbox")?)?;
+                }
                 Setup::Attach(attachments) => {
                     for attachment in attachments {
                         self.files.attach(attachment, &mut || setup.take_descriptor())?;
@@ -105,6 +157,14 @@ impl Init {
             keep_guard(&self.changes, &mut self.files)?;
             privileges::keep_only(kept).doing("drop init's capabilities")
         })
+    }
+
+    /// A command's process that could not confine itself says so itself.
+    fn appoint_referee(&mut self, watch: Watch, channel: &ReportChannel) -> Option<Referee> {
+        self.listener.expect().ok()?;
+        let listener =
+            self.listener.take_descriptor().inspect_err(|_| drop(channel.send(&Report::Unrefereed, &[])));
+        Some(Referee::new(listener.ok()?, watch))
     }
 
     /// So that when the caller hears of the end, nothing is still writing.

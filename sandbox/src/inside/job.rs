@@ -2,22 +2,39 @@
 
 use std::convert::Infallible;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use maia_channel::{Channel, Ready};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal::SIGCHLD;
 use nix::sys::signalfd::SignalFd;
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::process::{Pid, Uid, WaitOptions};
 
 use super::terminal;
 use crate::messages::Start;
-use crate::process::{Fork, signal_queue, wait_for};
+use crate::process::{Fork, signal_queue};
 use crate::{Doing, Ending, Failure, Manner, Order, Recipient, Report, Result, Traffic};
 
 pub(super) type ReportChannel = Channel<Report, Order>;
 /// The command's process answers only if the command could not be started.
 pub(super) type StartChannel = Channel<Failure, Start>;
+
+/// What else a command's parent does while the command runs.
+pub(super) trait Duties {
+    /// What to wake for: one of these being readable, or that time.
+    fn interest(&self) -> (Vec<BorrowedFd<'_>>, Option<Instant>) {
+        Default::default()
+    }
+
+    /// Never waits.
+    fn attend(&mut self, _: &ReportChannel) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Duties for () {}
 
 pub(super) struct Job {
     command: Pid,
@@ -100,13 +117,11 @@ impl Job {
         Ok(())
     }
 
-    /// Returns when the command has ended, or `channel` has closed. `chore` is done whenever `alarm` may be
-    /// readable.
+    /// Returns when the command has ended, or `channel` has closed.
     pub(super) fn supervise(
         &mut self,
         channel: &mut ReportChannel,
-        alarm: Option<BorrowedFd>,
-        mut chore: impl FnMut() -> Result<()>,
+        duties: &mut impl Duties,
     ) -> Result<Ending> {
         loop {
             match channel.receive_ready().doing("receive an order")? {
@@ -120,15 +135,16 @@ impl Job {
                 }
                 Ready::Nothing => {}
             }
-            let orders = channel.as_fd();
-            let loading = if self.is_loading { self.command_channel.as_fd() } else { orders };
-            wait_for([self.children.as_fd(), orders, alarm.unwrap_or(orders), loading], None)
+            let (others, deadline) = duties.interest();
+            let loading = self.is_loading.then(|| self.command_channel.as_fd());
+            let wanted = [self.children.as_fd(), channel.as_fd()].into_iter().chain(loading).chain(others);
+            maia_channel::wait(&Vec::from_iter(wanted.map(|it| (it, PollFlags::IN))), deadline)
                 .doing("wait")?;
-            chore()?;
+            duties.attend(channel)?;
             if self.is_loading {
                 self.notice_loading(channel)?;
             }
-            let has_children = self.reap(channel, &mut chore)?;
+            let has_children = self.reap(channel, duties)?;
             if let Some(ending) = self.ending.filter(|_| !(self.is_draining && has_children)) {
                 return Ok(ending);
             }
@@ -163,7 +179,7 @@ impl Job {
     }
 
     /// Whether any child is left.
-    fn reap(&mut self, channel: &ReportChannel, chore: &mut impl FnMut() -> Result<()>) -> Result<bool> {
+    fn reap(&mut self, channel: &ReportChannel, duties: &mut impl Duties) -> Result<bool> {
         self.children.read_signal().doing("hear of exits")?;
         while self.ending.is_none() || self.is_draining {
             let (pid, status) = match rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
@@ -172,7 +188,7 @@ impl Job {
             };
             match (status.exit_status(), status.terminating_signal()) {
                 // So that a stream of exits cannot hold it up.
-                _ if pid != self.command || self.ending.is_some() => chore()?,
+                _ if pid != self.command || self.ending.is_some() => duties.attend(channel)?,
                 (Some(code), _) => self.ending = Some(Ending::Exited(code as u8)),
                 (_, Some(signal)) => self.ending = Some(Ending::Signalled(signal)),
                 // One report until it is continued, so that the command cannot flood the channel.

@@ -45,6 +45,13 @@ impl Parts {
         write_file(&self.folder, name.as_ref(), contents)
     }
 
+    /// Opens `file` for writing by a mount of its own, so that the one which shows it can be made read-only.
+    pub(super) fn open_aside(&mut self, file: impl AsFd) -> io::Result<OwnedFd> {
+        mount::attach(mount::copy(file, mount::WRITABLE)?, self.new_file(&[])?)?;
+        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(&self.folder, self.made.to_string(), flags, Mode::empty())?)
+    }
+
     fn new_name(&mut self) -> String {
         self.made += 1;
         self.made.to_string()

@@ -73,7 +73,7 @@ fn attend(mut entry: Channel<(), Command>, streams: Vec<OwnedFd>, first: &Start)
         Err(failure) => Report::Failed(no_room(failure.message)),
         Ok(mut job) => {
             let ending = job.start(&start, streams, &mut channel, || Ok(()));
-            let ending = ending.and_then(|()| job.supervise(&mut channel, None, || Ok(())));
+            let ending = ending.and_then(|()| job.supervise(&mut channel, &mut ()));
             job.spare_hang_up();
             job.last_report(ending)
         }

@@ -3,12 +3,13 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use maia_api::{Code, Error};
+use maia_api::{Code, Error, SessionId, Time};
 use maia_channel::{Outgoing, Ready};
 use maia_plan::Command;
 use maia_sandbox::{EntryChannel, InitChannel, Report, UsherChannel};
 use rustix::event::PollFlags;
 
+use crate::journal::Journal;
 use crate::relay::{Relay, end_of};
 use crate::to_error;
 
@@ -23,6 +24,7 @@ struct Guest {
     inside: InitChannel,
     /// The command, until the sandbox has taken all of it.
     unsent: Option<Outgoing>,
+    since: Time,
 }
 
 impl Guests {
@@ -39,7 +41,7 @@ impl Guests {
             io::Result::Ok((Some(ours.spell(command)?), ours.into_stage()))
         };
         match call_usher() {
-            Ok((unsent, inside)) => self.present.push(Guest { relay, inside, unsent }),
+            Ok((unsent, inside)) => self.present.push(Guest { relay, inside, unsent, since: Time::now() }),
             Err(_) => relay.end(Err(Error::new(
                 Code::WrongState,
                 "the Session cannot take another command: it is ending, has killed its maia-usher, or has a limit of one process",
@@ -58,20 +60,20 @@ impl Guests {
         })
     }
 
-    pub(crate) fn serve(&mut self) {
-        self.present.retain_mut(Guest::serve);
+    pub(crate) fn serve(&mut self, session: SessionId, journal: &Journal) {
+        self.present.retain_mut(|guest| guest.serve(session, journal));
     }
 
     /// The sandbox has ended.
-    pub(crate) fn send_off(&mut self) {
-        self.serve();
+    pub(crate) fn send_off(&mut self, session: SessionId, journal: &Journal) {
+        self.serve(session, journal);
         self.present.drain(..).for_each(|guest| guest.relay.end(Err(cut_short())));
     }
 }
 
 impl Guest {
     /// Whether it goes on.
-    fn serve(&mut self) -> bool {
+    fn serve(&mut self, session: SessionId, journal: &Journal) -> bool {
         // A failure to send shows in what is read next.
         self.unsent.take_if(|unsent| self.inside.send_ready(unsent, &[]).unwrap_or(true));
         if self.unsent.is_some() {
@@ -86,6 +88,7 @@ impl Guest {
                 Ok(Ready::Closed) | Err(_) => break Err(cut_short()),
             }
         };
+        self.relay.tell_denials(session, journal.denials(), self.since);
         self.relay.end(end);
         false
     }

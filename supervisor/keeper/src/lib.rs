@@ -9,6 +9,8 @@ mod door;
 mod ending;
 mod failures;
 mod guests;
+mod journal;
+mod misses;
 mod recorder;
 mod relay;
 mod session;
@@ -16,7 +18,9 @@ mod session;
 use std::os::unix::net::UnixListener;
 
 use maia_channel::Channel;
+use maia_plan::network::{Ports, Proxy};
 use maia_sandbox::cgroups::Meters;
+use maia_sandbox::sockets::PorterChannel;
 use maia_sandbox::{InitChannel, Manner};
 use maia_supervisor_protocol::visit::Hello;
 use serde::{Deserialize, Serialize};
@@ -24,12 +28,18 @@ use serde::{Deserialize, Serialize};
 pub use confinement::Confinement;
 pub use failures::to_error;
 
-/// From the supervisor, once. Comes with the first visit. Then, in the foreground, the caller's connection and
+/// From the supervisor, once. Comes with the published listeners and the first visit. Then, in the foreground, the caller's connection and
 /// any descriptor for the caller; in the background, the output's file, its pipe and the usher's channel.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Adopt {
     pub hello: Hello,
     pub manner: Manner,
+    pub ports: Ports,
+    /// The sandbox's port for each published listener.
+    pub published: Vec<u16>,
+    pub proxy: Option<Proxy>,
+    /// How much of the summary never changes.
+    pub summary_bytes: u64,
 }
 
 /// Leads to a keeper that has no Session yet. Closing it dismisses the keeper.
@@ -38,6 +48,7 @@ pub type KeeperChannel = Channel<Adopt, ()>;
 /// What a keeper is born with.
 pub struct Post {
     pub init: InitChannel,
+    pub porter: PorterChannel,
     /// Where a Node, this one or a later one, finds the keeper.
     pub listener: UnixListener,
     pub meters: Meters,

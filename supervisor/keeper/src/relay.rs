@@ -1,12 +1,17 @@
 //! Stands between a caller and the process in the sandbox that looks after the caller's command.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH};
+use maia_api::denial::{Denials, Denied};
 use maia_api::exec::{End, Event, Instruction};
-use maia_api::{Error, Reply};
-use maia_channel::{Channel, JsonLines, Ready};
+use maia_api::{Error, Reply, SessionId, Time};
+use maia_channel::{Channel, JsonLines, Ready, wait};
 use maia_sandbox::{Ending, InitChannel, Order, Recipient, Report};
+use rustix::event::PollFlags;
+
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Neither end is waited for. One that has gone, or does not read, is noticed by reading.
 pub(crate) struct Relay {
@@ -28,7 +33,7 @@ impl Relay {
                 inside.take_descriptors().into_iter().chain(self.for_caller.drain(..)).collect(),
             ),
             Report::Stopped => (Event::Stopped, Vec::new()),
-            Report::Running | Report::Ended(..) | Report::Failed(_) => return,
+            _ => return,
         };
         let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
         drop(self.caller.try_send(&Reply(Ok(event)), &descriptors));
@@ -49,6 +54,22 @@ impl Relay {
 
     pub(crate) fn notice(&self, text: String) {
         drop(self.caller.try_send(&Reply(Ok(Event::Notice(text))), &[]));
+    }
+
+    /// For what may be long. A caller who is suspended is not waited for without end.
+    pub(crate) fn tell(&self, event: Event) {
+        if self.caller.send_within(&Reply(Ok(event)), PATIENCE).is_ok() {
+            // For room for what follows.
+            drop(wait(&[(self.as_fd(), PollFlags::OUT)], Some(Instant::now() + PATIENCE)));
+        }
+    }
+
+    /// Those since `start`, if there are any.
+    pub(crate) fn tell_denials(&self, session_id: SessionId, mut denials: Denials, start: Time) {
+        denials.items.retain(|denial| denial.last_at >= start);
+        if !denials.items.is_empty() {
+            drop(self.caller.try_send(&Reply(Ok(Event::Denied(Denied { session_id, denials }))), &[]));
+        }
     }
 
     pub(crate) fn end(&self, end: Result<End, Error>) {

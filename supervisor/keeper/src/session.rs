@@ -9,8 +9,9 @@ use maia_api::resources::out_of_memory;
 use maia_api::session::Reason;
 use maia_api::{Code, Error, Time};
 use maia_channel::{Channel, Ready, wait};
+use maia_egress::{Egress, Role, Setup};
 use maia_sandbox::cgroups::Meters;
-use maia_sandbox::{Ending, InitChannel, Manner, Order, Recipient, Report};
+use maia_sandbox::{Ending, Handle, InitChannel, Manner, Order, Recipient, Report};
 use maia_supervisor_protocol::output::{OutputFile, Status};
 use maia_supervisor_protocol::visit::{Finished, News, Request};
 use rustix::event::PollFlags;
@@ -20,6 +21,8 @@ use crate::clock::{Cause, Clock, Step};
 use crate::door::Door;
 use crate::ending::Outcome;
 use crate::guests::Guests;
+use crate::journal::Journal;
+use crate::misses::Misses;
 use crate::recorder::Recorder;
 use crate::relay::Relay;
 use crate::{Adopt, Post, to_error};
@@ -35,6 +38,7 @@ enum Source {
     Visitor,
     Guest,
     Output,
+    Network,
 }
 
 pub(crate) struct Session {
@@ -44,6 +48,9 @@ pub(crate) struct Session {
     output: Option<OutputFile>,
     recorder: Option<Recorder>,
     guests: Guests,
+    egress: Egress,
+    journal: Journal,
+    misses: Misses,
     meters: Meters,
     started_at: Option<Time>,
     clock: Clock,
@@ -57,6 +64,14 @@ impl Session {
         owner: Uid,
         mut supervisor: Channel<(), Adopt>,
     ) -> io::Result<Self> {
+        let rules = adopt.hello.enforcement.network.clone();
+        let journal = Journal::new(adopt.summary_bytes, &rules);
+        let (shared, ports, proxy) = (journal.clone(), adopt.ports, adopt.proxy);
+        let on_refusal = Box::new(move |refusal| shared.note(refusal));
+        let mut egress = Egress::new(Setup { porter: post.porter, rules, ports, proxy, on_refusal });
+        for port in adopt.published {
+            egress.add(Role::Published(port), supervisor.take_descriptor()?);
+        }
         let mut session = Self {
             init: post.init,
             clock: Clock::start(adopt.hello.enforcement.limits.timeout_ms),
@@ -65,6 +80,9 @@ impl Session {
             output: None,
             recorder: None,
             guests: Guests::default(),
+            egress,
+            journal,
+            misses: Misses::default(),
             meters: post.meters,
             started_at: None,
             is_paused: false,
@@ -94,6 +112,10 @@ impl Session {
             if let Some((recorder, output)) = self.recorder.as_mut().zip(self.output.as_ref()) {
                 recorder.copy(output);
             }
+            // Before init is heard, so that what the command tried last is known at its end.
+            if ready.contains(&Source::Network) {
+                self.wake_egress();
+            }
             if let Some(outcome) = ready.contains(&Source::Init).then(|| self.hear_init()).flatten() {
                 break outcome;
             }
@@ -112,7 +134,7 @@ impl Session {
                     .for_each(|(request, descriptors)| self.grant(request, descriptors));
             }
             if ready.contains(&Source::Guest) {
-                self.guests.serve();
+                self.guests.serve(self.door.hello.session, &self.journal);
             }
             self.recorder.iter().for_each(|recorder| self.door.tell_followers(recorder.written));
             let step = self.clock.tick();
@@ -128,9 +150,10 @@ impl Session {
             [(Source::Init, self.init.as_fd()), (Source::Listener, self.door.listener())]
                 .into_iter()
                 .chain(self.caller.as_ref().map(|caller| (Source::Caller, caller.as_fd())))
-                .chain(self.door.visitors().map(|visitor| (Source::Visitor, visitor)))
                 .chain(self.recorder.as_ref().and_then(Recorder::source).map(|pipe| (Source::Output, pipe)))
+                .chain(self.egress.alarms().map(|socket| (Source::Network, socket)))
                 .map(|(source, descriptor)| (source, (descriptor, PollFlags::IN)))
+                .chain(self.door.visitors().map(|interest| (Source::Visitor, interest)))
                 .chain(self.guests.interest().map(|interest| (Source::Guest, interest)))
                 .unzip();
         let retry_at = self.recorder.as_ref().and_then(|recorder| recorder.retry_at);
@@ -140,6 +163,24 @@ impl Session {
             .zip(events)
             .filter_map(|(source, event)| (!event.is_empty()).then_some(source))
             .collect())
+    }
+
+    fn wake_egress(&mut self) {
+        self.egress.wake().unwrap_or_else(|error| self.lose_egress(&error));
+    }
+
+    fn lose_egress(&self, error: &io::Error) {
+        self.journal.note_gap(&format!("its network could not be started, and refuses all: {error}"));
+    }
+
+    fn take_handle(&mut self, handle: Handle) {
+        let Ok(descriptor) = self.init.take_descriptor() else { return };
+        match handle {
+            Handle::Summary => self.journal.keep_summary_in(descriptor.into()),
+            Handle::Resolver => self.egress.add(Role::Resolver, descriptor),
+            Handle::Sniffer(family) => self.egress.add(Role::Sniffer(family), descriptor),
+            Handle::Listener(address) => self.egress.add(Role::Listener(address), descriptor),
+        }
     }
 
     fn hear_init(&mut self) -> Option<Outcome> {
@@ -163,6 +204,14 @@ impl Session {
                         error,
                     ));
                 }
+                (Report::Handed(handles), _) => {
+                    handles.into_iter().for_each(|handle| self.take_handle(handle))
+                }
+                (Report::Refused { call, reason }, _) => self.journal.note_call(call, reason),
+                (Report::Unrefereed, _) => self
+                    .journal
+                    .note_gap("system calls are not counted, because another program watches the Node's"),
+                (Report::Missed(miss), _) => self.misses.note(miss),
                 (Report::Running, _) => self.door.tell(&News::Running(*self.started_at.insert(Time::now()))),
                 (report, Some(caller)) => {
                     caller.pass_out(&report, &mut self.init);
@@ -184,6 +233,16 @@ impl Session {
             Request::Limits(limits) => {
                 self.door.hello.enforcement.limits = limits;
                 self.clock.limit(limits.timeout_ms);
+                self.door.tell(&News::Done);
+            }
+            Request::Network(rules) => {
+                self.journal.note_rules(&rules);
+                self.door.hello.enforcement.network = rules.clone();
+                self.egress.set_rules(rules).unwrap_or_else(|error| self.lose_egress(&error));
+                self.door.tell(&News::Done);
+            }
+            Request::Denials => {
+                self.door.tell(&News::Denials(self.journal.denials()));
                 self.door.tell(&News::Done);
             }
             Request::Record => {
@@ -227,6 +286,13 @@ impl Session {
     }
 
     fn finish(mut self, outcome: Outcome) {
+        let alarms: Vec<_> = self.egress.alarms().map(|socket| (socket, PollFlags::IN)).collect();
+        if wait(&alarms, Some(Instant::now())).is_ok_and(|events| events.iter().any(|it| !it.is_empty())) {
+            self.wake_egress();
+        }
+        self.egress.close();
+        let (session, denials) = (self.door.hello.session, self.journal.denials());
+        let has_ended_by_itself = matches!(outcome, Outcome::Ended(..)) && self.clock.cause.is_none();
         let mut end = outcome.explain(self.clock.cause.as_ref(), self.meters.read());
         if let Some((recorder, output)) = self.recorder.take().zip(self.output.as_ref()) {
             end.lost_output_bytes = recorder.finish(output);
@@ -234,20 +300,31 @@ impl Session {
         let (for_caller, notice) =
             (outcome.for_caller(end.reason), out_of_memory(&end.usage, &self.door.hello.enforcement.limits));
         let stop_note = if let Some(Cause::Ordered(note)) = self.clock.cause { Some(note) } else { None };
-        let finished = Finished { started_at: self.started_at, at: Time::now(), end, stop_note };
+        let finished = Finished {
+            started_at: self.started_at,
+            at: Time::now(),
+            end,
+            stop_note,
+            denials: denials.clone(),
+        };
         if let Some(output) = &self.output {
             drop(output.set_status(Status { run: self.door.hello.run, finished: Some(finished.clone()) }));
         }
         // First, so that a caller who has heard of the end does not find the Session still running.
         self.door.tell(&News::Ended(finished.into()));
         drop(self.door);
-        self.guests.send_off();
+        self.guests.send_off(session, &self.journal);
         if let Some((caller, end)) = self.caller.zip(for_caller) {
             notice.into_iter().for_each(|text| caller.notice(text));
+            self.misses.into_event().into_iter().for_each(|event| caller.tell(event));
+            caller.tell_denials(session, denials, Time(0));
             caller.end(end);
             drop(wait(&[(caller.as_fd(), PollFlags::IN)], Some(Instant::now() + HEAD_START)));
         }
         drop(self.init);
         self.output.iter().for_each(|output| drop(output.file().sync_data()));
+        if has_ended_by_itself {
+            self.egress.linger();
+        }
     }
 }

@@ -125,7 +125,13 @@ impl OutputFile {
                 *text = text[..text.floor_char_boundary(LONGEST_TEXT)].replace(char::is_control, " ");
             }
         }
-        self.file.write_all_at(&spell(&status)?, STATUS_AT as u64)
+        let spelled = loop {
+            match (spell(&status), status.finished.as_mut().map(|it| &mut it.denials)) {
+                (Err(_), Some(denials)) if !denials.items.is_empty() => denials.drop_oldest(),
+                (spelled, _) => break spelled?,
+            }
+        };
+        self.file.write_all_at(&spelled, STATUS_AT as u64)
     }
 }
 

@@ -5,8 +5,9 @@ use maia_api::exec::Streams;
 use maia_api::node::Finding;
 use maia_api::resources::{Containment, Disk, Host};
 
-use maia_api::{Caller, Error, Home, SessionId, policy};
+use maia_api::{Caller, Error, GrantId, Home, SessionId, policy};
 use maia_channel::Channel;
+use maia_plan::network::Rule;
 use maia_plan::{Bytes, LiveLimits, Usage};
 use maia_policy_compiler::{Admission, Flags, Settings};
 use serde::{Deserialize, Serialize};
@@ -26,7 +27,22 @@ pub struct Startup {
     pub containment: Containment,
     pub owner_name: Option<String>,
     /// Control's first message says whether the store opened. The supervisor makes no keeper before it.
-    pub channel: Channel<Result<Vec<Admission>, Error>, ()>,
+    pub channel: Channel<Result<Grants, Error>, ()>,
+}
+
+/// All that are in force.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Grants {
+    pub admissions: Vec<Admission>,
+    pub hosts: Vec<RememberedHost>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RememberedHost {
+    pub id: GrantId,
+    /// The Project's root.
+    pub project: Bytes,
+    pub rule: Rule,
 }
 
 pub type ControlChannel = Channel<Request, Result<Answer, Error>>;
@@ -42,8 +58,10 @@ pub enum Request {
     InitPolicy(Caller, policy::Init),
     Explain(Caller, policy::Explain),
     Examine(Caller, policy::Admit),
-    /// All that are in force.
-    Admit(Vec<Admission>),
+    Suggest(Caller, policy::Suggest),
+    Admit(Grants),
+    /// Reads rules that a running Session is to be given, and holds them to the ceiling.
+    CheckHosts(Vec<String>),
     Locate(Caller),
     /// What a launch would get, without launching.
     Resolve(Caller, Flags),
@@ -67,6 +85,8 @@ pub enum Answer {
     Policy(policy::Report),
     Written(policy::Written),
     Explanation(policy::Explanation),
+    Suggestions(policy::Suggestions),
+    Hosts(Vec<Rule>),
     Examined(Examined),
     Place(Place),
     Foreseen(Foreseen),
@@ -113,7 +133,7 @@ pub struct Launch {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Holder {
     /// Comes with the caller's connection, then the streams' descriptors.
-    Caller(Streams),
+    Caller { streams: Streams, watches_files: bool },
     /// Comes with the output file. The launch is refused unless it gets what has been `recorded`.
     Keeper { run: u32, recorded: Resolved },
 }

@@ -1,5 +1,7 @@
 //! A connection to a keeper: lines of JSON.
 
+use maia_api::denial::Denials;
+use maia_api::network::Allowance;
 use maia_api::session::{End, Enforcement};
 use maia_api::{SessionId, Time};
 use maia_channel::{Channel, JsonLines};
@@ -24,11 +26,15 @@ pub enum Request {
     Follow(u64),
     /// Comes with an output file, for a Session that had none, to write its end in.
     Record,
-    /// With why, for a caller who is waiting. It is answered with [`News::Done`], as are the next two.
+    /// With why, for a caller who is waiting. It is answered with [`News::Done`], as are the next four.
     Pause(String),
     Unpause,
     /// They are in force already, but for the time limit.
     Limits(LiveLimits),
+    /// All the hosts that it may reach from now on.
+    Network(Vec<Allowance>),
+    /// Asks for [`News::Denials`].
+    Denials,
     /// Another command in the sandbox. Comes with its caller's connection, then its streams.
     Enter(Command),
 }
@@ -40,6 +46,7 @@ pub enum News {
     /// The command's program has been loaded.
     Running(Time),
     Output,
+    Denials(Denials),
     Done,
     Ended(Box<Finished>),
 }
@@ -63,4 +70,5 @@ pub struct Finished {
     pub at: Time,
     pub end: End,
     pub stop_note: Option<String>,
+    pub denials: Denials,
 }

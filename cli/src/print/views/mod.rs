@@ -1,5 +1,6 @@
 //! Each result as text.
 
+pub(crate) mod denials;
 pub(crate) mod node;
 pub(crate) mod policy;
 pub(crate) mod records;

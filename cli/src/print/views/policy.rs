@@ -1,5 +1,6 @@
 use maia_api::policy::{Explanation, ListedProfile, Report};
 use maia_api::{List, word};
+use maia_policy_compiler::NetworkReport;
 
 use super::{fields, line, listing, table};
 
@@ -16,12 +17,18 @@ pub(crate) fn report(report: &Report) -> String {
     let variables = report.environment.iter().map(|it| [format!("  {}", it.name), it.origin.clone()]);
     let limits =
         report.limits.iter().map(|it| [format!("  {}", it.name), it.value.clone(), it.origin.clone()]);
+    let NetworkReport { allow, host_ports, publish } = &report.network;
+    let network = [("net", allow), ("host-port", host_ports), ("publish", publish)].into_iter();
+    let network = table(network.flat_map(|(kind, rules)| {
+        rules.iter().map(move |it| [format!("  {kind}"), it.rule.clone(), it.origin.clone()])
+    }));
     format!(
-        "{}\nFiles\n{}\nEnvironment\n{}\nLimits\n{}\nNetwork\n  its own loopback only\n",
+        "{}\nFiles\n{}\nEnvironment\n{}\nLimits\n{}\nNetwork\n{}",
         fields(head),
         table(files),
         table(variables),
-        table(limits)
+        table(limits),
+        if network.is_empty() { "  its own loopback only\n" } else { &network }
     )
 }
 

@@ -1,6 +1,6 @@
 use maia_api::event::{Event, Page};
 use maia_api::hold::Hold;
-use maia_api::project::{Grant, Project, Shown};
+use maia_api::project::{Grant, Project, Shown, Subject};
 use maia_api::receipt::Receipt;
 use maia_api::{List, word};
 
@@ -24,7 +24,7 @@ pub(crate) fn project(Shown { project, active_sessions, grants, holds }: &Shown)
         ("Revision", project.revision.to_string()),
         ("Running", active_sessions.to_string()),
     ];
-    let grants = grants.iter().map(|it| ("Grant", format!("{} for {}", short(it.id), it.file.display())));
+    let grants = grants.iter().map(|it| ("Grant", format!("{} for {}", short(it.id), it.subject)));
     fields(
         rows.into_iter()
             .chain(grants)
@@ -34,19 +34,17 @@ pub(crate) fn project(Shown { project, active_sessions, grants, holds }: &Shown)
 
 pub(crate) fn admitted(grant: &Grant) -> String {
     let adds: String = grant.adds.iter().map(|addition| line("  may", addition)).collect();
-    line("Admitted", &format!("{} as {}", grant.file.display(), grant.id)) + &adds
+    line("Admitted", &format!("{} as {}", grant.subject, grant.id)) + &adds
 }
 
 pub(crate) fn grants(list: &List<Grant>) -> String {
     let rows = list.items.iter().map(|it| {
         let state = if it.revoked_at.is_some() { "revoked" } else { "admitted" };
-        [
-            short(it.id),
-            state.into(),
-            format!("{:.12}", it.digest),
-            it.file.display().to_string(),
-            it.adds.join("; "),
-        ]
+        let (digest, file) = match &it.subject {
+            Subject::Profile { file, digest } => (format!("{digest:.12}"), file.display().to_string()),
+            Subject::Host { .. } => Default::default(),
+        };
+        [short(it.id), state.into(), digest, file, it.adds.join("; ")]
     });
     listing(["ID", "STATE", "DIGEST", "PROFILE", "ADDS"], rows, &list.next_cursor)
 }

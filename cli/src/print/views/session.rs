@@ -72,7 +72,21 @@ pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
         ("Limits", limits(session)),
         ("Enforced by", or_blank(session.enforcement.as_ref().map(enforcement))),
     ];
-    fields(rows.into_iter().chain(policy.into_iter().flat_map(grants)))
+    fields(
+        rows.into_iter()
+            .chain(policy.into_iter().flat_map(|policy| [grants(policy), network(session, policy)].concat())),
+    )
+}
+
+fn network(session: &Session, Report { network, .. }: &Report) -> Vec<(&'static str, String)> {
+    let planned = network.allow.iter().filter(|_| session.enforcement.is_none()).map(|it| it.rule.clone());
+    let hosts = super::denials::hosts(session).chain(planned).map(|host| ("Network", host));
+    let host_ports = network.host_ports.iter().map(|it| ("Host port", it.rule.clone()));
+    let rows: Vec<_> = hosts
+        .chain(host_ports)
+        .chain(network.publish.iter().map(|it| ("Published", it.rule.clone())))
+        .collect();
+    if rows.is_empty() { vec![("Network", "its own loopback only".into())] } else { rows }
 }
 
 /// What is particular to it. `--json` has every rule.
@@ -91,7 +105,7 @@ fn grants(policy: &Report) -> Vec<(&'static str, String)> {
         .iter()
         .filter(|limit| limit.name == "tmp")
         .map(|limit| ("Scratch space", limit.value.clone()));
-    sources.chain(rules).chain(scratch).chain([("Network", "its own loopback only".into())]).collect()
+    sources.chain(rules).chain(scratch).collect()
 }
 
 /// The few lines that `maia top` has room for.

@@ -4,6 +4,7 @@ use maia_plan::{Bytes, LiveLimits, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::network::Allowance;
 use crate::resources::Gate;
 use crate::{Actor, Error, HoldId, ProjectId, SessionId, Span, Time};
 
@@ -85,6 +86,8 @@ pub struct Enforcement {
     pub control_groups: Vec<String>,
     /// As they are now, after any `session update`.
     pub limits: LiveLimits,
+    /// The hosts that it may reach, after any `session grant` or `session revoke`.
+    pub network: Vec<Allowance>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
