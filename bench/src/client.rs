@@ -2,7 +2,10 @@
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::os::fd::AsFd;
 use std::time::Instant;
+
+use rustix::net::{AddressFamily, SocketType};
 
 use crate::Result;
 use crate::timing::Samples;
@@ -19,8 +22,18 @@ const UPLOAD: u8 = 2;
 const PING: u8 = 3;
 const HOLD: u8 = 4;
 
-pub(crate) fn serve() -> Result<u16> {
+/// Set in a client that is to use the congestion control which Maia gives a loopback.
+pub(crate) const UNPACED_VARIABLE: &str = "UNPACED";
+
+fn unpace(socket: impl AsFd) -> io::Result<()> {
+    Ok(rustix::net::sockopt::set_tcp_congestion(socket, "reno")?)
+}
+
+pub(crate) fn serve(is_unpaced: bool) -> Result<u16> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
+    if is_unpaced {
+        unpace(&listener)?;
+    }
     let (port, mut block, mut held) = (listener.local_addr()?.port(), vec![0; BLOCK_BYTES], Vec::new());
     let mut answer = move |mut stream: TcpStream| {
         stream.read_exact(&mut block[..1])?;
@@ -50,8 +63,14 @@ pub(crate) fn run(arguments: &[String]) -> Result {
         return Err("the client needs a task and an address".into());
     };
     let address: SocketAddr = address.to_socket_addrs()?.next().ok_or("the name has no address")?;
+    let is_unpaced = std::env::var_os(UNPACED_VARIABLE).is_some();
     let open = |purpose: u8| {
-        let mut stream = TcpStream::connect(address)?;
+        let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
+        if is_unpaced {
+            unpace(&socket)?;
+        }
+        rustix::net::connect(&socket, &address)?;
+        let mut stream = TcpStream::from(socket);
         stream.set_nodelay(true)?;
         if let [beyond] = beyond {
             stream.write_all(format!("CONNECT {beyond} HTTP/1.1\r\n\r\n").as_bytes())?;

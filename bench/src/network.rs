@@ -39,7 +39,7 @@ impl Drop for Relay {
 pub(crate) fn beside_relays(rig: &Rig) -> Result {
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    let (workspace, port) = (rig.workspace("network")?, client::serve()?);
+    let (workspace, port) = (rig.workspace("network")?, client::serve(false)?);
     let (program, server) = (workspace.join("client"), format!("127.0.0.1:{port}"));
     fs::copy(env::current_exe()?, &program)?;
     let socat = |options: &[&str]| {
@@ -69,11 +69,14 @@ pub(crate) fn beside_relays(rig: &Rig) -> Result {
         client(rig.maia(&workspace, &["exec", "--net", &rule, "--", "./client"]), task, &[&name])
     };
     let bare = |task: &str, arguments: &[&str]| client(rig.command(&program, &workspace), task, arguments);
+    let unpaced_server = format!("127.0.0.1:{}", client::serve(true)?);
     let measure = |task: &str| {
+        let mut unpaced = bare(task, &[&unpaced_server]);
+        unpaced.env(client::UNPACED_VARIABLE, "");
         let relayed =
             [bare(task, &[&socat.1]), bare(task, &[&tuned.1]), bare(task, &[&tinyproxy.1, &server])];
         let mut commands =
-            Vec::from_iter([bare(task, &[&server]), contained(task)].into_iter().chain(relayed));
+            Vec::from_iter([bare(task, &[&server]), unpaced, contained(task)].into_iter().chain(relayed));
         let mut samples = vec![Samples::default(); commands.len()];
         for _ in 0..ROUNDS {
             for (command, samples) in commands.iter_mut().zip(&mut samples) {
@@ -87,7 +90,10 @@ pub(crate) fn beside_relays(rig: &Rig) -> Result {
         "| One stream of 1 GiB | Down, MB/s | Of direct | Up, MB/s | Of direct | A new connection, ms | Added |"
     );
     println!("|---|---|---|---|---|---|---|");
-    for (at, name) in ["direct", "`--net`", "socat", "socat, 256 KiB buffer", "tinyproxy"].iter().enumerate()
+    for (at, name) in
+        ["direct", "direct, with reno", "`--net`", "socat", "socat, 256 KiB buffer", "tinyproxy"]
+            .iter()
+            .enumerate()
     {
         let speed = |all: &[f64]| format!("{:.0} | {:.2}", all[at], all[at] / all[0]);
         println!(

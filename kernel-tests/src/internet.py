@@ -6,6 +6,7 @@ import socketserver
 import ssl
 import struct
 import threading
+from typing import cast
 
 # By a name's first label. Any other name has the first server's public address.
 ZONE = {
@@ -28,7 +29,7 @@ def note(file: str, line: object) -> None:
 
 class Names(socketserver.BaseRequestHandler):
     def handle(self) -> None:
-        query, sender = self.request
+        query, sender = cast(tuple[bytes, socket.socket], self.request)
         labels, at = [], 12
         while query[at]:
             labels.append(query[at + 1 : at + 1 + query[at]].decode())

@@ -8,6 +8,10 @@ use maia_channel::Channel;
 use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
 use serde::{Deserialize, Serialize};
 
+/// The congestion control for a loopback, which has no congestion. BBR, a common default, paces each segment with
+/// a timer. A host can forbid the change, and is then only slower.
+pub const UNPACED: &str = "reno";
+
 /// Asks init for a new TCP socket, which comes with the answer unless that is an errno.
 pub type PorterChannel = Channel<Family, Result<(), i32>>;
 

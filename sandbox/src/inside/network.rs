@@ -10,7 +10,7 @@ use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType, ipproto};
 
 use crate::Handle;
 use crate::process::check;
-use crate::sockets::{Family, listen_inside, unless_without_ipv6};
+use crate::sockets::{Family, UNPACED, listen_inside, unless_without_ipv6};
 
 /// In every network namespace.
 const LOOPBACK_INDEX: u32 = 1;
@@ -26,6 +26,7 @@ pub(super) fn bring_up() -> io::Result<Vec<(Handle, OwnedFd)>> {
     check(unsafe { libc::ioctl(resolver.as_raw_fd(), libc::SIOCSIFFLAGS, &raw const request) })?;
     // No one else's service can be on these ports.
     std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
+    let _ = std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", UNPACED);
     // On every address, because the mount over /etc/resolv.conf is lost when the host replaces that file.
     nix::sys::socket::setsockopt(&resolver, nix::sys::socket::sockopt::Ipv4PacketInfo, &true)?;
     rustix::net::bind(&resolver, &SocketAddr::from((Ipv4Addr::UNSPECIFIED, 53)))?;

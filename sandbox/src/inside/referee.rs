@@ -15,6 +15,8 @@ use crate::{Pace, Report, Watch};
 
 /// For the reader of the reports to catch up.
 const BREATHER: Duration = Duration::from_millis(1);
+/// SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP, from linux/seccomp.h.
+const WAKE_ON_SAME_PROCESSOR: libc::c_ulong = 1;
 
 pub(super) struct Referee {
     listener: OwnedFd,
@@ -25,6 +27,10 @@ pub(super) struct Referee {
 
 impl Referee {
     pub(super) fn new(listener: OwnedFd, watch: Watch) -> Self {
+        // SAFETY: the request takes a number. Before Linux 6.6 it fails, and answers are only slower.
+        unsafe {
+            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, WAKE_ON_SAME_PROCESSOR)
+        };
         let misses = (watch == Watch::Files).then(Misses::default);
         Self { listener, misses, pace: Pace::default(), rests_until: None }
     }

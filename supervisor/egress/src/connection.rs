@@ -12,7 +12,7 @@ use std::time::Duration;
 use maia_api::denial::Cause;
 use maia_api::network::Allowance;
 use maia_plan::network::{Host, LOOPBACKS};
-use maia_sandbox::sockets::Family;
+use maia_sandbox::sockets::{Family, UNPACED};
 use rustix::net::{SocketFlags, sockopt};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
@@ -72,8 +72,11 @@ impl From<TcpStream> for Side {
     }
 }
 
-pub(crate) fn tune(socket: &impl AsFd) -> io::Result<()> {
+pub(crate) fn tune(socket: &impl AsFd, is_local: bool) -> io::Result<()> {
     let socket = socket2::SockRef::from(socket);
+    if is_local {
+        let _ = socket.set_tcp_congestion(UNPACED.as_bytes());
+    }
     // The sender has grouped its bytes already.
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_notsent_lowat(MOST_UNSENT_BYTES)?;

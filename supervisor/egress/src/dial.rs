@@ -106,7 +106,8 @@ pub(crate) async fn first_of(
         if let Some(address) = waiting.next() {
             let socket = socket(Family::of(address));
             attempts.spawn_local(async move {
-                let socket = socket.and_then(|socket| tune(&socket).map(|()| socket))?;
+                let socket =
+                    socket.and_then(|socket| tune(&socket, address.ip().is_loopback()).map(|()| socket))?;
                 TcpSocket::from_std_stream(socket.into()).connect(address).await
             });
         }

@@ -190,7 +190,7 @@ impl Gate {
         match role {
             Role::Sniffer(family) => sniffer::narrow(&socket, family)?,
             // What is accepted inherits the options.
-            Role::Listener(_) | Role::Published(_) => connection::tune(&socket)?,
+            Role::Listener(_) | Role::Published(_) => connection::tune(&socket, true)?,
             Role::Resolver => {}
         }
         let socket = Rc::new(Watched::from_std(socket.into())?);
