@@ -119,12 +119,12 @@ impl Hierarchy {
             self.controllers.push(Controller::Disks);
         }
         let make = || loop {
-            make_group(parent)?;
-            let folder = File::open(parent)?;
-            folder.lock_shared()?;
-            // The holder of the lock may have been removing it.
-            if parent.exists() {
-                return io::Result::Ok(folder);
+            let folder = make_group(parent).and_then(|()| File::open(parent));
+            // The last Node's spawner may be removing it, at any point until the lock is had.
+            match folder.and_then(|folder| folder.lock_shared().map(|()| folder)) {
+                Ok(_) if !parent.exists() => {}
+                Err(error) if is_gone(&error) && self.own.exists() => {}
+                locked => return locked,
             }
         };
         let folder = make().needing(Cause::ControlGroups, format_args!("make {}", parent.display()))?;
@@ -197,6 +197,11 @@ pub(super) fn leaf_beside(parent: &Path) -> PathBuf {
     parent.with_extension("node")
 }
 
+/// A group that is half removed gives ENODEV.
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV))
+}
+
 fn make_group(path: &Path) -> io::Result<()> {
     fs::create_dir(path)
         .or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
@@ -209,6 +214,21 @@ mod tests {
     fn find(membership: &str, mounts: &str) -> Result<Vec<(PathBuf, usize)>> {
         let found = Hierarchy::find_in(membership, &table::parse(mounts.as_bytes()))?;
         Ok(found.into_iter().map(|hierarchy| (hierarchy.own, hierarchy.controllers.len())).collect())
+    }
+
+    #[test]
+    fn a_parent_is_made_while_the_last_node_removes_it() {
+        let own = tempfile::tempdir().unwrap();
+        let parent = &own.path().join("maia");
+        let (version, controllers) = (Version::Legacy, Vec::new());
+        let mut hierarchy = Hierarchy { version, controllers, own: own.path().into(), is_scope: false };
+        std::thread::scope(|scope| {
+            let maker = scope.spawn(move || (0..20_000).all(|_| hierarchy.make_parent(parent).is_ok()));
+            while !maker.is_finished() {
+                let _ = fs::remove_dir(parent);
+            }
+            assert!(maker.join().unwrap());
+        });
     }
 
     #[test]
