@@ -6,10 +6,10 @@ import socketserver
 import ssl
 import struct
 import threading
-from typing import cast
+import time
 
 # By a name's first label. Any other name has the first server's public address.
-ZONE = {
+ZONE: dict[str, list[str]] = {
     "absent": [],
     "six": ["2a00::2"],
     "both": ["2a00::dead", "11.0.0.2"],
@@ -29,7 +29,7 @@ def note(file: str, line: object) -> None:
 
 class Names(socketserver.BaseRequestHandler):
     def handle(self) -> None:
-        query, sender = cast(tuple[bytes, socket.socket], self.request)
+        query, sender = self.request
         labels, at = [], 12
         while query[at]:
             labels.append(query[at + 1 : at + 1 + query[at]].decode())
@@ -98,6 +98,20 @@ class Quiet(Count):
         note("counts", len(self.rfile.read()))
 
 
+class Slow(Count):
+    """Reads 300 KB a second, and notes how the stream ended."""
+
+    def handle(self) -> None:
+        count = 0
+        try:
+            while piece := self.rfile.read(1 << 16):
+                count += len(piece)
+                time.sleep(0.2)
+            note("counts", count)
+        except ConnectionResetError:
+            note("counts", "reset")
+
+
 class Server(socketserver.ThreadingTCPServer):
     address_family = socket.AF_INET6
     request_queue_size = 4096
@@ -108,7 +122,9 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 threading.stack_size(256 << 10)
-for port, handler in [(80, Web), (443, SecureWeb), (7, Echo), (9, Count), (10, Quiet)]:
+HANDLERS: dict[int, type[socketserver.BaseRequestHandler]]
+HANDLERS = {80: Web, 443: SecureWeb, 7: Echo, 9: Count, 10: Quiet, 11: Slow}
+for port, handler in HANDLERS.items():
     threading.Thread(target=Server(("::", port), handler).serve_forever).start()
 names = socketserver.UDPServer(("11.0.0.2", 53), Names)
 print("ready", flush=True)

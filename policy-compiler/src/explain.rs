@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::compile::Policy;
 use crate::diagnostic::{Diagnostics, Problem};
 use crate::host::{Facts, Host, is_reserved};
-use crate::resolve::Context;
+use crate::resolve::{Context, Resolved};
 use crate::tree::{Access, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,11 +61,7 @@ impl Policy {
             let explained = self.explain_connection(facts, &path.to_string_lossy());
             return diagnostics.keep(&Origin::BuiltIn("the host to explain"), explained).ok_or(diagnostics);
         }
-        let is_visible = |link: &Path| {
-            !is_reserved(link)
-                && (self.files.tree.access(link) > Access::Deny || self.files.links.contains_key(link))
-        };
-        let resolved = context.resolve_while(&context.absolute(path, &facts.folder), is_visible);
+        let resolved = self.resolve_inside(context, &context.absolute(path, &facts.folder));
         let Some(resolved) = diagnostics.keep(&Origin::BuiltIn("the path to explain"), resolved) else {
             return Err(diagnostics);
         };
@@ -77,6 +73,14 @@ impl Policy {
             verdict,
             rule,
             origin: origin.to_string(),
+        })
+    }
+
+    /// Follows only the links that the Session has.
+    pub(crate) fn resolve_inside(&self, context: Context, path: &Path) -> Result<Resolved, Problem> {
+        context.resolve_while(path, |link| {
+            !is_reserved(link)
+                && (self.files.tree.access(link) > Access::Deny || self.files.links.contains_key(link))
         })
     }
 

@@ -8,7 +8,7 @@ const LONGEST_LIST: usize = 24;
 const HEAD: &str = "\
 This is a Maia sandbox. What it is not granted stays refused however it is tried, so ask the person who started it.
 They can add a host at once, with `maia session grant REF --net HOST`; its REF is in MAIA_SESSION.
-A path needs a new start, with --read PATH or --write PATH. Every rule is in /.maia/policy.json.
+A path needs a new start, with --read PATH or --write PATH. The rules that it started with are in /.maia/policy.json.
 ";
 
 impl Report {

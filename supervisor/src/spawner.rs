@@ -23,6 +23,8 @@ use crate::keepers::Keepers;
 
 /// Preparing the next sandbox would compete with a short command, so it waits for that to end, or this long.
 const RESTOCK_DELAY: Duration = Duration::from_millis(20);
+/// How long a stop waits for a keeper that is still passing on what its Session sent.
+const LINGERING: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Grouping {
@@ -121,11 +123,20 @@ impl Spawner<'_> {
             }
         }
         drop(channel);
+        let deadline = Instant::now() + LINGERING;
         while !children.is_empty() {
             let is_running = |(Child::Init(id) | Child::Keeper(id)): &Child| running.contains(id);
-            stopper.take_if(|_| children.values().all(is_running));
-            let reaped = rustix::process::wait(WaitOptions::empty())?;
-            self.clean_up_after(reaped.and_then(|(pid, _)| children.remove(&pid)));
+            let is_late = Instant::now() >= deadline;
+            stopper.take_if(|_| {
+                children.values().all(|it| is_running(it) || (is_late && matches!(it, Child::Keeper(_))))
+            });
+            match rustix::process::wait(WaitOptions::NOHANG)? {
+                Some((pid, _)) => drop(self.clean_up_after(children.remove(&pid))),
+                None => {
+                    wait_for([signals.as_fd()], (!is_late).then_some(deadline))?;
+                    signals.read_signal()?;
+                }
+            }
         }
         self.tree.inspect(|tree| tree.close(|name| self.keepers.has(name)));
         // It closes as the process ends.

@@ -46,7 +46,7 @@ pub(super) fn launch(Exec { explain, command, policy }: Exec, console: Console) 
         views::denials::hidden_argument(&suggestions).iter().for_each(|text| notice(text));
     }
     if explain || has_failed {
-        tell_denials(aftermath.denied, has_failed, console);
+        tell_denials(aftermath.denied, has_failed, false, console);
     }
     status
 }
@@ -56,7 +56,7 @@ pub(super) fn enter(session: String, command: Vec<OsString>, console: Console) -
     let mut aftermath = Aftermath::default();
     let status = exec::enter(session, &command, &mut aftermath);
     if has_failed(&status) {
-        tell_denials(aftermath.denied, true, console);
+        tell_denials(aftermath.denied, true, true, console);
     }
     status
 }
@@ -94,10 +94,10 @@ fn named_paths(command: &[OsString]) -> Vec<Miss> {
     found.map(|path| Miss { path: path.into(), wants_to_write: false }).collect()
 }
 
-fn tell_denials(denied: Option<Denied>, has_failed: bool, console: Console) {
+fn tell_denials(denied: Option<Denied>, has_failed: bool, is_running: bool, console: Console) {
     let Some(mut denied) = denied else { return };
     denied.denials.items.retain(|it| !PROBES.contains(&&*it.refusal.target));
-    views::denials::in_brief(&denied).iter().for_each(|text| notice(text));
+    views::denials::in_brief(&denied, is_running).iter().for_each(|text| notice(text));
     // A job in the background would be stopped for asking.
     let is_in_front = rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
     if has_failed && console.can_ask() && is_in_front {

@@ -35,6 +35,8 @@ pub enum Cause {
     PortInUse,
     /// The Node's upstream proxy refused it, or could not be reached.
     Proxy,
+    /// It is allowed, and the keeper could not connect to it.
+    Unreachable,
     /// What it sent was malformed, too large or too slow.
     BadInput,
     TooManyConnections,

@@ -2,10 +2,10 @@
 
 use maia_api::event::Happening;
 use maia_api::network::{Allowance, Grant, Granted, Revoke};
-use maia_api::project::{self, Project};
+use maia_api::project::{self, Project, Subject};
 use maia_api::session::{One, Session, State};
 use maia_api::{Code, Error, SessionId, Time, word};
-use maia_plan::network::Rule;
+use maia_plan::network::{Ports, Rule};
 use maia_policy_compiler::{parse_revocation, spell_flag};
 use maia_supervisor_protocol::Request;
 
@@ -24,6 +24,8 @@ use crate::{Result, grants};
 const MOST_RULES: usize = 100;
 /// That a running Session or a Project can come to have.
 const MOST_GRANTED: usize = 4096;
+/// Of those. It is half of what a launch takes, so that grants alone never keep one from starting.
+const MOST_ADDRESSES: usize = 256;
 
 fn check_count(rules: &[String]) -> Result<()> {
     if (1..=MOST_RULES).contains(&rules.len()) {
@@ -73,22 +75,28 @@ pub(crate) async fn grant(change: &Change<'_>, input: Grant) -> Result<Granted> 
 fn add(change: &Change, mut kept: Kept, rules: &[Rule], input: &Grant) -> Result<()> {
     let (store, id) = (&change.service.store, kept.session.id);
     let project: Project = store.get(kept.session.project_id)?;
-    let granted = allowances(&mut kept.session).map(|all| all.iter().filter(|it| it.is_in_force()).count());
-    if granted.is_none() && !input.remember {
+    let held = allowances(&mut kept.session).map(|all| all.clone());
+    if held.is_none() && !input.remember {
         return Err(not_running(
             &kept.session,
             "grant it while it runs, or add --remember to give it to the whole Project",
         ));
     }
-    let remembered = if input.remember { grants::hosts_of(store, project.id)?.len() } else { 0 };
-    if granted.unwrap_or(0).max(remembered) + rules.len() > MOST_GRANTED {
-        return Err(Error::invalid(
-            format!("that would be more than {MOST_GRANTED} rules"),
-            "revoke some, or name a whole domain with *.",
-        ));
+    let remembered = grants::hosts_of(store, project.id)?;
+    let remembered = remembered
+        .iter()
+        .filter_map(|it| if let Subject::Host { net } = &it.subject { Some(net) } else { None });
+    let own = held.iter().flatten().filter(|it| it.is_in_force() && it.grant_id.is_none()).map(|it| &it.rule);
+    let all: Vec<_> = remembered.chain(own).chain(rules).collect();
+    if all.len() > MOST_GRANTED
+        || Ports::default().standing_listeners(all.into_iter()).len() > 2 * MOST_ADDRESSES
+    {
+        let message =
+            format!("that would be more than {MOST_GRANTED} rules, or {MOST_ADDRESSES} for addresses");
+        return Err(Error::invalid(message, "revoke some, or name a whole domain with *."));
     }
     let term = input.duration.map_or("from now on".into(), |duration| format!("for {duration}"));
-    let mut lines = Vec::from_iter(granted.map(|_| format!("Let {id} connect, {term}, to:")));
+    let mut lines = Vec::from_iter(held.map(|_| format!("Let {id} connect, {term}, to:")));
     lines.extend(
         input.remember.then(|| format!("Let every later Session in {} connect to:", project.root.display())),
     );

@@ -85,13 +85,25 @@ fn credentials_and_sockets_are_never_suggested_without_a_warning() {
         r#"mkdir -p ~/.ssh ~/.config/gh ~/other/{a,b}; touch ~/.ssh/config ~/.config/gh/hosts.yml ~/other/{a/f,b/f,.env} ~/.netrc
         serve AF_UNIX SOCK_STREAM "'$OUTSIDE/service'"; git init -q
         box --explain -- sh -c "cat ~/.ssh/config ~/.config/gh/hosts.yml ~/other/a/f ~/other/b/f ~/.netrc; touch .git/x
-            python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('$OUTSIDE/service')\"" 2>&1 | sed -n "s,${PWD%/*},,g; s/^     *//p; /^Flags/p" | sort"#,
+            python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect_ex('$OUTSIDE/service')\"" 2>&1 | sed -n "s,${PWD%/*},,g; s/^     *//p; /^Flags/p" | sort"#,
         "--read /home/.config/gh/hosts.yml would give it, but beware: it may hold credentials\n\
          --read /home/.netrc would give it, but beware: it may hold credentials\n\
          --read /home/.ssh/config would give it, but beware: it may hold credentials\n\
          --read /home/other would give it, but beware: it may hold credentials\n\
          --write /outside/service would give it, but beware: a socket gives control of the service behind it\n\
          the rule for /work/.git decides (built in: the git folder is read-only)",
+    );
+}
+
+#[test]
+fn a_link_neither_hides_credentials_nor_defeats_the_flag() {
+    prints(
+        r#"mkdir -p ~/settings/{kube,data} $OUTSIDE/{data/{a,b,deploy/.ssh},bob/.config/{a,b,gcloud}}; ln -s settings/kube ~/.kube; ln -s settings/data ~/data
+        echo shown | tee ~/.kube/config ~/data/f $OUTSIDE/{data,bob/.config}/{a,b}/f >/dev/null
+        for paths in ~/.kube/config ~/settings/kube/config "$OUTSIDE/data/[ab]/f" "$OUTSIDE/bob/.config/[ab]/f"; do
+            field 'items[].warning' policy suggest read $paths; done | uniq -c
+        box $(box cat ~/data/f 2>&1 | sed -n 's/.*: add //p') -- cat ~/data/f"#,
+        "4 it may hold credentials\nshown",
     );
 }
 

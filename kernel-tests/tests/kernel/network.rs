@@ -77,13 +77,16 @@ send(80, b"\r\n" + other); send(80, *[bytes([it]) for it in other]); send(80, ow
 send(80, own.replace(b"\r\n\r\n", b"\r\nhOsT: b.example.com\r\n\r\n")); send(80, b"CONNECT b.example.com:443 HTTP/1.1\r\n\r\n")
 send(80, own + other); send(80, post + b"Content-Length: 2\r\n\r\nhi" + other)
 send(80, post + b"Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n" + other)
+send(80, other.replace(b"1.1", b"01.1")); send(80, other.replace(b" HTTP/1.1", b"")); send(80, own + b"\0" + other)
 body = hello("b.example.com")[5:]
 send(443, hello("b.example.com")); send(443, *[b"\x16\x03\x01\0\1" + bytes([it]) for it in body])
 print(); send(80, post + b"Content-Length: %d\r\n\r\n" % len(other) + other + own); print("body")
 END
-        box --net a.example.com -- python3 try; grep -c b.example $WEB/requests; denials"#,
-        "reset reset reset reset reset reset reset reset reset reset \nbody\n0\n\
-         other_server a.example.com:80 8 --net b.example.com\nother_server a.example.com:443 2 --net b.example.com",
+        box --net a.example.com -- python3 try; grep -c b.example $WEB/requests; denials
+        box -x online --net a.example.com -- curl -sH Host:b.example.com $'a.example.com/page?\xe9'
+        box --net 11.0.0.2 -- curl -sH Host:b.example.com 11.0.0.2/page; eval "box --net 11.0.0.2 $(field 'items[0].flag' why) -- curl -sH Host:b.example.com 11.0.0.2/page""#,
+        "reset reset reset reset reset reset reset reset reset reset reset reset reset \nbody\n0\n\
+         other_server a.example.com:80 8 null\nbad_input a.example.com:80 3 null\nother_server a.example.com:443 2 null\npage\npage",
     );
 }
 
@@ -103,12 +106,19 @@ END
 }
 
 #[test]
-fn what_was_sent_just_before_the_end_arrives() {
+fn what_was_sent_before_the_end_arrives_however_slowly_and_what_is_cut_is_reset() {
     online(
-        r#"box --net a.test:10 -- python3 -c "$(talk a.test 10); s.sendall(bytes(5000000)); import os; os._exit(0)"
-        eventually grep . $WEB/counts"#,
-        "5000000",
+        r#"box --net a.test:11 -- python3 -c "$(talk a.test 11); s.sendall(bytes(4000000)); import os; os._exit(0)"; maia node stop >/dev/null
+        eventually grep . $WEB/counts; : >$WEB/counts
+        begin --net a.test:11 -- "exec 3>/dev/tcp/a.test/11; head -c 1000000 /dev/zero >&3; echo up; cat /dev/zero >&3"
+        maia session stop $id --grace 0s >/dev/null; eventually grep . $WEB/counts"#,
+        "4000000\nreset",
     );
+}
+
+#[test]
+fn a_host_that_is_allowed_and_does_not_answer_is_told_apart() {
+    online(r#"box --net a.test:12 -- curl -s a.test:12; denials"#, "unreachable a.test:12 1 null");
 }
 
 #[test]
@@ -160,6 +170,18 @@ fn the_upstream_proxy_carries_all_but_what_is_pinned_and_its_password_stays_outs
              CONNECT a.example.com:443\nCONNECT a.example.com:80\nCONNECT a.test:9",
         );
     }
+}
+
+#[test]
+fn the_proxy_serves_where_the_hosts_resolver_never_answers() {
+    let proxy = r#"echo 'Port 3128' >$OUTSIDE/proxy.conf; echo '10.0.0.2 proxy.test' >>$OUTSIDE/hosts; echo 'nameserver 127.0.0.9' >$OUTSIDE/resolv.conf
+        serve AF_INET SOCK_DGRAM "('127.0.0.9', 53)"; echo 'nameserver 11.0.0.2' >$OUTSIDE/far.conf
+        far unshare --mount sh -c "mount --bind $OUTSIDE/far.conf /etc/resolv.conf; exec tinyproxy -d -c $OUTSIDE/proxy.conf" >/dev/null 2>&1 &
+        eventually bash -c ': </dev/tcp/10.0.0.2/3128'"#;
+    let script = r#"MAIA_NODE_UPSTREAM_PROXY=proxy.test:3128 box -x online -- sh -c 'seq -f n%g.test 40 | xargs -P 40 -n 1 getent hosts | wc -l
+        curl -s https://a.example.com/page'"#;
+    let world = World::new(User::Invoker, Confinement::Maia);
+    world.assert_prints(&with_internet(&world, proxy, script), "40\npage");
 }
 
 #[test]

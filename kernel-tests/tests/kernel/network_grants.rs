@@ -30,9 +30,9 @@ fn a_grant_expires_with_no_node_and_a_lasting_one_outlives_the_run() {
         &format!(
             r#"{RUNNING} start --net c.test; maia session grant $id --net b.test --yes >/dev/null; maia session revoke $id --net c.test --yes >/dev/null
             maia session grant $id --net a.test:9 --net a.test --for 6s --yes >/dev/null; connect a.test; maia node stop >/dev/null; cat <&6; get a.test
-            maia session stop $id >/dev/null; refusal session grant $id --net a.test --yes; maia session resume $id >/dev/null; get b.test; get c.test"#
+            maia session exec $id -- grep -c until /.maia/summary.txt; maia session stop $id >/dev/null; refusal session grant $id --net a.test --yes; maia session resume $id >/dev/null; get b.test; get c.test"#
         ),
-        "reset\nrefused\nwrong_state 64\npage\nrefused",
+        "reset\nrefused\n0\nwrong_state 64\npage\nrefused",
     );
 }
 
@@ -57,6 +57,14 @@ fn a_remembered_host_is_the_projects_until_it_is_revoked() {
             maia project grant revoke a.test --yes >/dev/null; get a.test; box curl -s a.test/page 2>/dev/null; echo $?"#
         ),
         "page\npage\npage\n6\nreset\npage\nrefused\n6",
+    );
+}
+
+#[test]
+fn no_grant_keeps_the_project_from_launching() {
+    prints(
+        r#"box true; for block in 1 2 3; do refusal session grant last --remember --yes --net=11.0.$block.{1..100}; done; box echo launched"#,
+        "0\n0\ninvalid_input 64\nlaunched",
     );
 }
 

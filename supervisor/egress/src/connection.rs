@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use maia_api::denial::Cause;
 use maia_api::network::Allowance;
-use maia_plan::network::{Host, LOOPBACKS};
+use maia_plan::network::{Host, LOOPBACKS, Rule};
 use maia_sandbox::sockets::{Family, UNPACED};
 use rustix::net::{SocketFlags, sockopt};
 use tokio::net::TcpStream;
@@ -21,10 +21,11 @@ use tokio::time::timeout;
 
 use crate::gate::Gate;
 use crate::inspect::{Fault, Inspector};
+use crate::pump::Conduit;
 use crate::{dial, refusals};
 
 const MOST_CONNECTIONS: usize = 1536;
-const DIAL_PATIENCE: Duration = Duration::from_secs(60);
+const STANDSTILL: Duration = Duration::from_secs(30);
 /// When one side has gone, for what it said last to reach the other.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 /// Keeps a reader that has stalled from filling the kernel's memory, which the sandbox's limit does not count here.
@@ -37,6 +38,28 @@ struct Permit {
     host: Host,
     port: u16,
     by: Allowance,
+    /// The server that the client last asked for.
+    named: RefCell<Option<Host>>,
+}
+
+impl Permit {
+    /// It may if one rule gives both names the address that was dialled.
+    fn may_name(&self, gate: &Gate, named: &Host) -> bool {
+        let Self { host, port, by, .. } = self;
+        let is_pinned_here =
+            |rule: &Rule| by.rule.pin.is_none() && rule.pin.map(Host::Address).as_ref() == Some(host);
+        let allows = |rule: &Rule| {
+            rule.hosts.include(named)
+                && rule.ports().contains(port)
+                && ((rule.hosts.include(host) && rule.pin == by.rule.pin) || is_pinned_here(rule))
+        };
+        named == host || gate.rules.borrow().iter().any(|it| it.is_in_force() && allows(&it.rule))
+    }
+
+    fn still_holds(&self, gate: &Gate) -> bool {
+        gate.decide(&self.host, Some(self.port)).is_some_and(|now| now.rule.pin == self.by.rule.pin)
+            && self.named.borrow().iter().all(|named| self.may_name(gate, named))
+    }
 }
 
 #[derive(Default)]
@@ -52,41 +75,23 @@ struct Open {
     task: JoinHandle<()>,
 }
 
-/// Is reset when dropped, unless it has ended in order. So a peer never takes a cut stream for a whole one.
-struct Side {
-    stream: TcpStream,
-    is_whole: bool,
-}
-
-impl Drop for Side {
-    fn drop(&mut self) {
-        if !self.is_whole {
-            let _ = sockopt::set_socket_linger(&self.stream, Some(Duration::ZERO));
-        }
-    }
-}
-
-impl From<TcpStream> for Side {
-    fn from(stream: TcpStream) -> Self {
-        Self { stream, is_whole: false }
-    }
-}
-
 pub(crate) fn tune(socket: &impl AsFd, is_local: bool) -> io::Result<()> {
     let socket = socket2::SockRef::from(socket);
     if is_local {
         let _ = socket.set_tcp_congestion(UNPACED.as_bytes());
     }
+    // However the keeper ends, a peer must not take a cut stream for a whole one. So closing resets, until `join` is done.
+    socket.set_linger(Some(Duration::ZERO))?;
     // The sender has grouped its bytes already.
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_notsent_lowat(MOST_UNSENT_BYTES)?;
     socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(KEEP_ALIVE))
 }
 
-fn accept(listener: impl AsFd) -> io::Result<(Side, SocketAddr)> {
+fn accept(listener: impl AsFd) -> io::Result<(TcpStream, SocketAddr)> {
     let socket = rustix::net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)?;
-    let side = Side::from(TcpStream::from_std(socket.into())?);
-    side.stream.local_addr().map(|dialled| (side, dialled))
+    let stream = TcpStream::from_std(socket.into())?;
+    stream.local_addr().map(|dialled| (stream, dialled))
 }
 
 /// The address that was dialled tells what for.
@@ -96,7 +101,8 @@ pub(crate) fn accept_inside(gate: &'static Gate, listener: impl AsFd) -> io::Res
     if LOOPBACKS.contains(&dialled.ip()) && gate.ports.host_ports.contains(&port) {
         let carry = async move {
             let outer = dial::first_of(LOOPBACKS.into(), port, Family::stream).await.ok()?;
-            join(gate, inner, outer.into(), None).await
+            join(gate, inner, outer, None).await;
+            Some(())
         };
         gate.connections.start(gate, format_args!("localhost:{port}"), None, carry);
         return Ok(());
@@ -106,17 +112,14 @@ pub(crate) fn accept_inside(gate: &'static Gate, listener: impl AsFd) -> io::Res
         gate.refuse(refusals::no_rule(gate, &host, Some(port)));
         return Ok(());
     };
-    let permit = Rc::new(Permit { host, port, by });
+    let permit = Rc::new(Permit { host, port, by, named: None.into() });
     let own = permit.clone();
     let carry = async move {
         let Permit { host, by, .. } = &*own;
-        let dial = async {
-            let route = dial::route(gate, host, Some(port), by).await.ok()?;
-            dial::outside(gate, route, host, port).await.ok()
-        };
         // Boxed, or each connection would keep the room for it.
-        let outer = Box::pin(timeout(DIAL_PATIENCE, dial)).await.ok()??;
-        join(gate, inner, outer.into(), Some(&own)).await
+        let outer = Box::pin(dial::outside(gate, host, port, by)).await?;
+        join(gate, inner, outer, Some(&own)).await;
+        Some(())
     };
     gate.connections.start(gate, format_args!("{}:{port}", permit.host), Some(permit.clone()), carry);
     Ok(())
@@ -127,54 +130,53 @@ pub(crate) fn accept_outside(gate: &'static Gate, listener: impl AsFd, port: u16
     let (outer, dialled) = accept(listener)?;
     let carry = async move {
         let inner = dial::first_of(LOOPBACKS.into(), port, |family| gate.socket_inside(family)).await.ok()?;
-        join(gate, inner.into(), outer, None).await
+        join(gate, inner, outer, None).await;
+        Some(())
     };
     gate.connections.start(gate, format_args!("published port {}", dialled.port()), None, carry);
     Ok(())
 }
 
 /// Each direction ends by itself, so a side that has closed its half still gets all that it is sent.
-async fn join(gate: &Gate, mut inner: Side, mut outer: Side, permit: Option<&Permit>) -> Option<()> {
-    {
-        let (from, to) = (&inner.stream, &outer.stream);
-        let mut out = pin!(async {
-            if let Some(permit) = permit {
-                inspect(gate, from, to, permit).await?;
-            }
-            gate.conduit.carry_to_end(from, to).await
-        });
-        let mut back = pin!(gate.conduit.carry_to_end(to, from));
-        tokio::select! {
-            sent = &mut out => match sent {
-                Ok(()) => tokio::select! {
-                    received = back => received.ok()?,
-                    () = broken(from) => return None,
-                    () = gate.connections.sandbox_end(gate) => {}
-                },
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return None,
-                Err(_) => return timeout(LAST_WORDS, back).await.ok().and(None),
-            },
-            received = &mut back => match received {
-                Ok(()) => out.await.ok()?,
-                Err(_) => return timeout(LAST_WORDS, out).await.ok().and(None),
-            },
+async fn join(gate: &Gate, inner: TcpStream, outer: TcpStream, permit: Option<&Permit>) {
+    let mut out = pin!(async {
+        if let Some(permit) = permit {
+            inspect(gate, &inner, &outer, permit).await?;
         }
+        gate.conduit.carry_to_end(&inner, &outer).await
+    });
+    let mut back = pin!(gate.conduit.carry_to_end(&outer, &inner));
+    let is_refusal = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+    let (is_sent, is_received) = tokio::select! {
+        sent = &mut out => match sent {
+            Ok(()) => tokio::select! {
+                received = back => (true, received.is_ok()),
+                () = broken(&inner) => (true, false),
+                () = gate.connections.sandbox_end(gate) => (true, false),
+            },
+            Err(error) if is_refusal(&error) => (false, false),
+            Err(_) => (false, timeout(LAST_WORDS, back).await.is_ok_and(|it| it.is_ok())),
+        },
+        received = &mut back => match received {
+            Ok(()) => out.await.map_or_else(|error| (false, !is_refusal(&error)), |()| (true, true)),
+            Err(_) => (timeout(LAST_WORDS, out).await.is_ok_and(|it| it.is_ok()), false),
+        },
+    };
+    // A socket that has been given all of its stream sends the rest after it is closed.
+    for (socket, _) in
+        [(&outer, is_sent), (&inner, is_received)].into_iter().filter(|(_, is_whole)| *is_whole)
+    {
+        let _ = sockopt::set_socket_linger(socket, None);
     }
-    (inner.is_whole, outer.is_whole) = (true, true);
-    Some(())
 }
 
 async fn broken(stream: &TcpStream) {
     let _ = stream.ready(tokio::io::Interest::ERROR).await;
 }
 
-async fn inspect(
-    gate: &Gate,
-    from: &TcpStream,
-    to: &TcpStream,
-    Permit { host, port, by }: &Permit,
-) -> io::Result<()> {
-    let is_allowed = |named: &Host| by.rule.hosts.include(named);
+async fn inspect(gate: &Gate, from: &TcpStream, to: &TcpStream, permit: &Permit) -> io::Result<()> {
+    let Permit { host, port, by, .. } = permit;
+    let is_allowed = |named: &Host| permit.may_name(gate, permit.named.borrow_mut().insert(named.clone()));
     let refusal = match Inspector::new(&gate.conduit, from, to, &is_allowed).run().await {
         Ok(()) => return Ok(()),
         Err(Fault::Io(error)) => return Err(error),
@@ -208,13 +210,9 @@ impl Connections {
         self.open.borrow_mut().insert(number, Open { permit, task });
     }
 
-    /// One stays only if it would be allowed now, to the same address and with the same names.
     pub(crate) async fn close_forbidden(&self, gate: &Gate) {
-        let is_forbidden = |Permit { host, port, by }: &Permit| {
-            gate.decide(host, Some(*port)).is_none_or(|now| now.rule.pin != by.rule.pin)
-                || !gate.rules.borrow().iter().any(|it| it.rule.hosts.cover(&by.rule.hosts))
-        };
-        let is_doomed = |_: &u64, open: &mut Open| open.permit.as_deref().is_some_and(is_forbidden);
+        let is_doomed =
+            |_: &u64, open: &mut Open| open.permit.as_ref().is_some_and(|it| !it.still_holds(gate));
         let doomed: Vec<_> =
             self.open.borrow_mut().extract_if(is_doomed).map(|(_, open)| open.task).collect();
         doomed.iter().for_each(JoinHandle::abort);
@@ -229,11 +227,14 @@ impl Connections {
         }
     }
 
-    /// The sandbox has ended.
-    pub(crate) async fn finish(&self) {
+    /// The sandbox has ended. Returns when all that it sent has gone on, or none has for a while.
+    pub(crate) async fn finish(&self, conduit: &Conduit) {
         self.sandbox_ended.notify_waiters();
         while !self.open.borrow().is_empty() {
-            self.closed.notified().await;
+            let before = conduit.moves.get();
+            if timeout(STANDSTILL, self.closed.notified()).await.is_err() && conduit.moves.get() == before {
+                return;
+            }
         }
     }
 }

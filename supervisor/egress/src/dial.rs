@@ -21,6 +21,8 @@ use crate::refusals;
 
 /// Before the next address is tried beside it (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = Duration::from_secs(60);
+const NO_ANSWER: &str = "it is allowed, but the host could not reach it either";
 const MOST_ADDRESSES: usize = 8;
 /// A host that has a proxy may have no resolver that answers.
 const LOOKUP_BESIDE_PROXY: Duration = Duration::from_secs(2);
@@ -52,11 +54,14 @@ pub(crate) async fn route(
             kind.map(|kind| [(*address, kind)].into())
         }
         (None, Host::Name(name)) => {
-            let (lookup, name) = (gate.names.borrow_mut().lookup(host), name.clone());
+            let is_optional = gate.proxy.is_some();
+            let (lookup, name) = (gate.names.borrow_mut().lookup(host, is_optional), name.clone());
+            let left =
+                LOOKUP_BESIDE_PROXY.saturating_sub(lookup.begun.elapsed()).max(Duration::from_millis(1));
             // A task of its own, so that its answer is kept even if no one is waiting by then.
-            let found = tokio::task::spawn_local(async move { lookup.resolve(&name).await });
-            let patience = if gate.proxy.is_some() { LOOKUP_BESIDE_PROXY } else { Duration::MAX };
-            timeout(patience, found).await.ok().and_then(Result::ok).unwrap_or(Err(Unresolved::TryAgain))
+            let found = tokio::task::spawn_local(async move { lookup.resolve(&name, is_optional).await });
+            let found = timeout(if is_optional { left } else { Duration::MAX }, found).await;
+            found.ok().and_then(Result::ok).unwrap_or(Err(Unresolved::TryAgain))
         }
     };
     let found = match (found, &gate.proxy) {
@@ -76,14 +81,34 @@ pub(crate) async fn route(
     }
 }
 
-pub(crate) async fn outside(gate: &Gate, route: Route, host: &Host, port: u16) -> io::Result<TcpStream> {
-    match route {
-        Route::Direct(addresses) => first_of(addresses, port, Family::stream).await,
-        Route::Proxy(proxy) => tunnel(proxy, host, port).await.inspect_err(|error| {
-            let rule = format!("the Node's upstream proxy: {error}");
-            gate.refuse(refusals::without_remedy(Cause::Proxy, format!("{host}:{port}"), rule));
-        }),
-    }
+/// The client has been accepted and sees only a reset, so why it failed is told.
+pub(crate) async fn outside(
+    gate: &'static Gate,
+    host: &Host,
+    port: u16,
+    by: &Allowance,
+) -> Option<TcpStream> {
+    let in_time = |dialled: Result<_, _>| dialled.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+    let (dialled, cause, lead) = match route(gate, host, Some(port), by).await {
+        Err(Unreachable::Refused) => return None,
+        Err(Unreachable::Unresolved(_)) => {
+            (Err(io::Error::other("its name was not found")), Cause::Unreachable, NO_ANSWER)
+        }
+        Ok(Route::Direct(addresses)) => (
+            in_time(timeout(PATIENCE, first_of(addresses, port, Family::stream)).await),
+            Cause::Unreachable,
+            NO_ANSWER,
+        ),
+        Ok(Route::Proxy(proxy)) => (
+            in_time(timeout(PATIENCE, tunnel(proxy, host, port)).await),
+            Cause::Proxy,
+            "the Node's upstream proxy",
+        ),
+    };
+    let tell = |error| {
+        gate.refuse(refusals::without_remedy(cause, format!("{host}:{port}"), format!("{lead}: {error}")))
+    };
+    dialled.map_err(tell).ok()
 }
 
 /// Takes the families in turn, so that one which is broken costs little.

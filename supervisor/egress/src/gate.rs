@@ -23,7 +23,7 @@ use tokio::time::{sleep, sleep_until, timeout};
 use crate::connection::{self, Connections};
 use crate::names::Names;
 use crate::pump::Conduit;
-use crate::{Input, Role, Setup, dns, refusals, sniffer};
+use crate::{Input, Observer, Role, Setup, dns, refusals, sniffer};
 
 /// Timers stand still while the host sleeps, and a grant's time does not.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -39,7 +39,7 @@ pub(crate) struct Gate {
     pub(crate) conduit: Conduit,
     pub(crate) has_ended: Cell<bool>,
     porter: RefCell<PorterChannel>,
-    on_refusal: Box<dyn Fn(Refusal) + Send>,
+    observer: Box<dyn Observer>,
     pace: RefCell<Pace>,
     /// In the sandbox.
     listeners: RefCell<HashMap<SocketAddr, Post>>,
@@ -62,7 +62,7 @@ impl Drop for Post {
 }
 
 pub(crate) async fn run(setup: Setup, mut inputs: UnboundedReceiver<Input>) {
-    let Setup { porter, rules, ports, proxy, on_refusal } = setup;
+    let Setup { porter, rules, ports, proxy, observer } = setup;
     let (names, connections, conduit, has_ended, pace, listeners) = Default::default();
     let (rules, porter) = (rules.into(), porter.into());
     let gate = Gate {
@@ -74,7 +74,7 @@ pub(crate) async fn run(setup: Setup, mut inputs: UnboundedReceiver<Input>) {
         conduit,
         has_ended,
         porter,
-        on_refusal,
+        observer,
         pace,
         listeners,
     };
@@ -108,7 +108,7 @@ pub(crate) async fn run(setup: Setup, mut inputs: UnboundedReceiver<Input>) {
     // A connection that was only just accepted gets the chance to be refused.
     tokio::task::yield_now().await;
     drop(done);
-    gate.connections.finish().await;
+    gate.connections.finish(&gate.conduit).await;
 }
 
 impl Gate {
@@ -119,7 +119,7 @@ impl Gate {
 
     pub(crate) fn refuse(&self, refusal: Refusal) {
         self.count();
-        (self.on_refusal)(refusal);
+        self.observer.refused(refusal);
     }
 
     /// For work that carries nothing, so that a flood of it is slowed.
@@ -130,6 +130,7 @@ impl Gate {
     /// Brings the listeners and the connections into line with the rules.
     async fn enforce(&'static self) {
         self.rules.borrow_mut().retain(Allowance::is_in_force);
+        self.observer.allowed(&self.rules.borrow());
         let rules: Vec<Rule> = self.rules.borrow().iter().map(|it| it.rule.clone()).collect();
         let mut wanted = self.ports.standing_listeners(rules.iter());
         for (address, host) in self.names.borrow().iter() {

@@ -12,12 +12,11 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::pump::{Conduit, write_all};
+use crate::pump::Conduit;
 
 const MOST_HELD_BYTES: usize = 64 << 10;
 const READ_BYTES: usize = 8 << 10;
 const MOST_HEADERS: usize = 256;
-const LONGEST_METHOD: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) enum Fault {
@@ -33,6 +32,8 @@ impl From<io::Error> for Fault {
     }
 }
 
+const MALFORMED_REQUEST: Fault = Fault::BadInput("its HTTP request is malformed");
+
 type Result<T = ()> = std::result::Result<T, Fault>;
 
 #[derive(Debug, PartialEq)]
@@ -41,6 +42,13 @@ enum Opening {
     Tls,
     Http,
     Other,
+}
+
+struct Head {
+    length: usize,
+    body: Body,
+    /// It asks for another protocol to follow.
+    switches: bool,
 }
 
 enum Body {
@@ -71,6 +79,7 @@ impl<'a> Inspector<'a> {
 
     /// Returns when nothing more can be checked, with all that it has read passed on.
     pub(crate) async fn run(mut self) -> Result {
+        let mut may_switch = true;
         loop {
             match opening(&self.held) {
                 Opening::Undecided => {
@@ -79,9 +88,12 @@ impl<'a> Inspector<'a> {
                         return Ok(());
                     }
                 }
+                Opening::Tls | Opening::Other if !may_switch => return Err(MALFORMED_REQUEST),
                 Opening::Http => {
                     let is_allowed = self.is_allowed;
-                    let (length, body) = self.until(|bytes| read_request(bytes, is_allowed)).await?;
+                    let Head { length, body, switches } =
+                        self.until(|bytes| read_request(bytes, is_allowed)).await?;
+                    may_switch = switches;
                     match body {
                         Body::Bytes(count) => self.pass(count.saturating_add(length as u64)).await?,
                         Body::Chunked => self.pass_chunks(length).await?,
@@ -155,7 +167,7 @@ impl<'a> Inspector<'a> {
     }
 
     async fn send(&mut self, length: usize) -> Result {
-        write_all(self.to, &self.held[self.sent.min(length)..length]).await?;
+        self.conduit.write_all(self.to, &self.held[self.sent.min(length)..length]).await?;
         self.sent = self.sent.max(length);
         Ok(())
     }
@@ -169,28 +181,37 @@ impl<'a> Inspector<'a> {
     }
 }
 
+/// What any lenient server would take for a request counts as one, and must then be a well-formed one.
 fn opening(bytes: &[u8]) -> Opening {
-    // Servers skip empty lines before a request, and alerts before a hello.
-    let line = match bytes {
-        [] | [20..=23] => return Opening::Undecided,
+    // Servers skip alerts before a hello. But a little-endian length can begin as a short SSL 3 record does.
+    match bytes {
+        [] | [20..=23] | [20..=23, 3] | [20..=23, 3, 0] | [22, 3, 0, 0] | [22, 3, 0, 0, _] => {
+            return Opening::Undecided;
+        }
+        [22, 3, 0, 0, _, 1, ..] => return Opening::Tls,
+        [20..=23, 3, 0, 0, ..] => return Opening::Other,
         [20..=23, 3, ..] => return Opening::Tls,
-        _ => bytes.trim_ascii_start(),
-    };
-    let method =
-        line.iter().take_while(|it| it.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(it)).count();
-    let end = line.iter().position(|byte| *byte == b'\n');
-    let has_version = |line: &[u8]| line.windows(7).any(|it| it.eq_ignore_ascii_case(b"HTTP/1."));
-    let has_target = || {
-        matches!(line[method..].trim_ascii_start(), [b'/', ..] | [b'h' | b'H', b't' | b'T', b't' | b'T', ..])
-    };
+        _ => {}
+    }
+    let is_blank = |byte: &u8| matches!(byte, 9..=13 | 0x1c..=0x20 | 0x85 | 0xa0);
+    let text = &bytes[bytes.iter().take_while(|byte| is_blank(byte)).count()..];
+    let end = text.iter().position(|byte| *byte == b'\n');
+    let words = || text[..end.unwrap_or(text.len())].split(is_blank).filter(|word| !word.is_empty());
+    let is_version = |word: &[u8]| word.get(..5).is_some_and(|it| it.eq_ignore_ascii_case(b"HTTP/"));
+    let Some(method) = words().next() else { return Opening::Undecided };
+    let is_usual = method.iter().all(u8::is_ascii_uppercase);
+    let has_target =
+        || words().nth(1).is_some_and(|it| it[0] == b'/' || it.windows(3).any(|it| it == b"://"));
     match end {
-        _ if method > LONGEST_METHOD || line.get(method).is_some_and(|it| !b" \t".contains(it)) => {
+        _ if !method.iter().all(u8::is_ascii_graphic) || bytes.starts_with(b"PRI * HTTP/2.0\r\n") => {
             Opening::Other
         }
-        Some(end) if has_version(&line[..end]) => Opening::Http,
-        Some(_) => Opening::Other,
-        None if bytes.len() >= MOST_HELD_BYTES && !line.is_empty() && !has_target() => Opening::Other,
-        None => Opening::Undecided,
+        Some(_) if words().skip(1).last().is_some_and(is_version) => Opening::Http,
+        Some(_) if (is_usual && words().any(is_version)) || (method == b"GET" && has_target()) => {
+            Opening::Http
+        }
+        None if bytes.len() < MOST_HELD_BYTES || is_usual && has_target() => Opening::Undecided,
+        _ => Opening::Other,
     }
 }
 
@@ -198,7 +219,7 @@ fn whole<T, E>(parsed: std::result::Result<Status<T>, E>) -> Result<Option<T>> {
     match parsed {
         Ok(Status::Complete(parsed)) => Ok(Some(parsed)),
         Ok(Status::Partial) => Ok(None),
-        Err(_) => Err(Fault::BadInput("its HTTP request is malformed")),
+        Err(_) => Err(MALFORMED_REQUEST),
     }
 }
 
@@ -225,11 +246,12 @@ fn read_hello(mut bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Op
     Ok(None)
 }
 
-/// The length of its head, and what follows that.
-fn read_request(bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Option<(usize, Body)>> {
+fn read_request(bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Option<Head>> {
+    // Servers take any byte in a URL, and the parser only UTF-8. No host's name has the one put in its place.
+    let bytes = Vec::from_iter(bytes.iter().map(|byte| if byte.is_ascii() { *byte } else { b'~' }));
     let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
-    let Some(length) = whole(request.parse(bytes))? else { return Ok(None) };
+    let Some(length) = whole(request.parse(&bytes))? else { return Ok(None) };
     let values = |name: &'static str| {
         request
             .headers
@@ -257,7 +279,12 @@ fn read_request(bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Opti
         ([], [coding]) => coding.eq_ignore_ascii_case(b"chunked").then_some(Body::Chunked),
         _ => None,
     };
-    Ok(Some((length, body.ok_or(Fault::BadInput("its HTTP request does not say plainly where it ends"))?)))
+    let body = body.ok_or(Fault::BadInput("its HTTP request does not say plainly where it ends"))?;
+    Ok(Some(Head {
+        length,
+        body,
+        switches: request.method == Some("CONNECT") || values("upgrade").next().is_some(),
+    }))
 }
 
 #[cfg(test)]
@@ -265,18 +292,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_whole_request_line_or_a_tls_record_is_held() {
+    fn only_what_a_server_could_take_for_a_request_or_a_hello_is_held() {
+        #[rustfmt::skip]
         let cases: [(Opening, &[&[u8]]); 4] = [
             (Opening::Undecided, &[b"", b"\x16", b"ping", b"\r\n", b"GET / HTTP/1.1\r"]),
-            (Opening::Tls, &[b"\x16\x03", b"\x15\x03\x01\x00\x02\x01\x5a"]),
-            (
-                Opening::Http,
-                &[b"GET / HTTP/1.1\r\n", b"\r\n\r\nM-SEARCH * HTTP/1.0\n", b" get\t/  http/1.1 \n"],
-            ),
-            (
-                Opening::Other,
-                &[b"SSH-2.0-OpenSSH_9.2 x\r\n", b"GET key\r\n", b"\0\0", b"\x16\x04", &[b'x'; 33], b"ping\n"],
-            ),
+            (Opening::Tls, &[b"\x16\x03\x01", b"\x15\x03\x01\x00\x02\x01\x5a", b"\x16\x03\0\0\x99\x01"]),
+            (Opening::Http, &[
+                b"GET / HTTP/1.1\r\n", b"\r\n\r\nM-SEARCH * HTTP/1.0\n", b" get\t/  http/1.1 \n", b"GET / HTTP/01.1\n",
+                b"GET /page\r\n", b"GET\x0b/ HTTP/1.1\n", b"POST / HTTP/1.1 x\n", b"XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX / HTTP/1.1\n",
+            ]),
+            (Opening::Other, &[
+                b"SSH-2.0-OpenSSH_9.2 x\r\n", b"GET key\r\n", b"\0\0", b"\x16\x04", &[b'x'; MOST_HELD_BYTES], b"ping\n",
+                b"Jan 4 web: \"GET / HTTP/1.1\" 200\n", b"\x16\x03\0\0\x07\0", b"PRI * HTTP/2.0\r\n\r\nSM",
+            ]),
         ];
         for (expected, texts) in cases {
             texts.iter().for_each(|text| assert_eq!(opening(text), expected, "{}", text.escape_ascii()));

@@ -27,15 +27,23 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 /// Only a host that is close to a standstill makes the thread take this long to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// For what the sandbox sent before it ended.
-const LINGER: Duration = Duration::from_secs(10);
-const MOST_LOOKUPS: usize = 16;
+const LINGER: Duration = Duration::from_mins(10);
+/// Those for the sandbox, and a few for the proxy's own name.
+const MOST_THREADS: usize = names::MOST_LOOKUPS + 4;
 
 pub struct Setup {
     pub porter: PorterChannel,
     pub rules: Vec<Allowance>,
     pub ports: Ports,
     pub proxy: Option<Proxy>,
-    pub on_refusal: Box<dyn Fn(Refusal) + Send>,
+    pub observer: Box<dyn Observer>,
+}
+
+pub trait Observer: Send {
+    fn refused(&self, refusal: Refusal);
+
+    /// The rules may have changed, and are now these.
+    fn allowed(&self, rules: &[Allowance]);
 }
 
 /// What a socket is for.
@@ -95,7 +103,7 @@ impl Egress {
         };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
-            .max_blocking_threads(MOST_LOOKUPS)
+            .max_blocking_threads(MOST_THREADS)
             .build()?;
         let ((sender, inputs), (running, ended)) = (unbounded_channel(), mpsc::channel());
         std::thread::Builder::new().spawn(move || {

@@ -8,10 +8,14 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use maia_plan::network::{AddressKind, Host, OWN_V4, STAND_INS, classify, loopback_entries};
+use tokio::sync::Semaphore;
 
+pub(crate) const MOST_LOOKUPS: usize = 16;
 const MOST_NAMES: usize = 1024;
 /// The C library does not say how long an answer holds.
 const FRESH_FOR: Duration = Duration::from_secs(30);
+
+static THREADS: Semaphore = Semaphore::const_new(MOST_LOOKUPS);
 
 pub(crate) type Addresses = Rc<[(IpAddr, AddressKind)]>;
 
@@ -23,7 +27,7 @@ pub(crate) enum Unresolved {
 
 /// Everyone who asks while it is under way shares one lookup.
 pub(crate) struct Lookup {
-    begun: Instant,
+    pub(crate) begun: Instant,
     answer: tokio::sync::OnceCell<Result<Addresses, Unresolved>>,
 }
 
@@ -82,12 +86,15 @@ impl Names {
         (inside, freed)
     }
 
-    pub(crate) fn lookup(&mut self, host: &Host) -> Rc<Lookup> {
+    /// A failure is asked about again at once, unless the name can be done without.
+    pub(crate) fn lookup(&mut self, host: &Host, is_optional: bool) -> Rc<Lookup> {
         let new = || Rc::new(Lookup { begun: Instant::now(), answer: Default::default() });
         let Some(Entry { lookup, used, .. }) = self.entries.get_mut(host) else { return new() };
         *used = Instant::now();
         lookup.take_if(|it| {
-            it.answer.get().is_some_and(|answer| answer.is_err() || it.begun.elapsed() > FRESH_FOR)
+            it.answer
+                .get()
+                .is_some_and(|answer| (answer.is_err() && !is_optional) || it.begun.elapsed() > FRESH_FOR)
         });
         lookup.get_or_insert_with(new).clone()
     }
@@ -119,9 +126,11 @@ impl Names {
 }
 
 impl Lookup {
-    pub(crate) async fn resolve(&self, name: &str) -> Result<Addresses, Unresolved> {
+    pub(crate) async fn resolve(&self, name: &str, is_optional: bool) -> Result<Addresses, Unresolved> {
         let look_up = async || {
-            let name = name.to_owned();
+            // No one would be waiting for an optional one by its turn, so a queue of them could grow without end.
+            let thread = if is_optional { THREADS.try_acquire().ok() } else { THREADS.acquire().await.ok() };
+            let (_thread, name) = (thread.ok_or(Unresolved::TryAgain)?, name.to_owned());
             let found = tokio::task::spawn_blocking(move || look_up(&name)).await;
             found.unwrap_or(Err(Unresolved::TryAgain)).map(Addresses::from)
         };

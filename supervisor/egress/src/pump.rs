@@ -18,6 +18,8 @@ const BUDGET_BYTES: usize = 4 << 20;
 pub(crate) struct Conduit {
     pipe: OnceCell<(PipeReader, PipeWriter)>,
     waiting_bytes: Cell<usize>,
+    /// Rises whenever bytes go on.
+    pub(crate) moves: Cell<u64>,
 }
 
 /// What a socket had no room for.
@@ -48,13 +50,14 @@ impl Conduit {
             };
             let taken @ 1.. = from.async_io(Interest::READABLE, take).await? else { break };
             count -= taken as u64;
+            self.moves.update(|moves| moves + 1);
             let given = splice(reader, None, to, None, taken, SpliceFlags::NONBLOCK);
             let mut rest =
                 Remainder { bytes: vec![0; taken - given.unwrap_or(0)], total: &self.waiting_bytes };
             self.waiting_bytes.update(|total| total + rest.bytes.len());
             (&*reader).read_exact(&mut rest.bytes).expect("the pipe holds what was put in it");
             match given {
-                Ok(_) | Err(Errno::AGAIN) => write_all(to, &rest.bytes).await?,
+                Ok(_) | Err(Errno::AGAIN) => self.write_all(to, &rest.bytes).await?,
                 Err(error) => return Err(error.into()),
             }
             // So that one stream cannot keep the others, or a revocation, waiting.
@@ -72,12 +75,13 @@ impl Conduit {
         let _ = rustix::pipe::fcntl_setpipe_size(&pipe.1, LARGE_CHUNK);
         Ok(self.pipe.get_or_init(|| pipe))
     }
-}
 
-pub(crate) async fn write_all(to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        let write = || Ok(rustix::net::send(to, bytes, rustix::net::SendFlags::NOSIGNAL)?);
-        bytes = &bytes[to.async_io(Interest::WRITABLE, write).await?..];
+    pub(crate) async fn write_all(&self, to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let write = || Ok(rustix::net::send(to, bytes, rustix::net::SendFlags::NOSIGNAL)?);
+            bytes = &bytes[to.async_io(Interest::WRITABLE, write).await?..];
+            self.moves.update(|moves| moves + 1);
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -54,9 +54,14 @@ pub(crate) fn address(
 /// `named` is `None` if it is no host at all.
 pub(crate) fn other_server(host: &Host, port: u16, by: &Allowance, named: Option<&Host>) -> Refusal {
     let spelled = named.map_or("something that is no host".into(), Host::to_string);
-    let rule = format!("the client asked it for {spelled}, which {} ({}) does not allow", by.rule, by.origin);
-    let dialled = if let Host::Address(address) = host { Some(*address) } else { None };
-    let net = named.map(|named| Rule::allowing(named, Some(port), by.rule.pin.or(dialled)));
+    let rule = format!("the client asked it for {spelled}, which {} ({}) does not cover", by.rule, by.origin);
+    // A name stands for one server, so only an address can be given another.
+    let (rule, net) = match (host, by.rule.pin) {
+        (Host::Address(address), None) => {
+            (rule, named.map(|named| Rule::allowing(named, Some(port), Some(*address))))
+        }
+        _ => (rule + "; have it dial that name", None),
+    };
     refusal(Cause::OtherServer, format!("{host}:{port}"), rule, net)
 }
 
@@ -67,7 +72,8 @@ pub(crate) fn host_port(port: u16) -> Refusal {
 }
 
 pub(crate) fn port_in_use(host: Option<&Host>, port: u16) -> Refusal {
-    let rule = "the Session has this port for a server of its own, on every address".into();
+    let rule =
+        "this port is kept for a server of the Session's: it is published, or in use on every address".into();
     refusal(Cause::PortInUse, format!("{}:{port}", host.map_or("*".into(), Host::to_string)), rule, None)
 }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use maia_api::Time;
 use maia_api::denial::{Cause, Denial, Denials, Refusal};
 use maia_api::network::Allowance;
+use maia_egress::Observer;
 use maia_plan::network::describe_hosts;
 
 /// All of them must fit in one message that is not waited for.
@@ -54,7 +55,7 @@ impl Journal {
     pub(crate) fn note_call(&self, call: i64, reason: String) {
         let target =
             syscalls::Sysno::new(call as usize).map_or(format!("system call {call}"), |it| it.name().into());
-        self.note(Refusal {
+        self.refused(Refusal {
             cause: Cause::SystemCall,
             target,
             rule: format!("built in: {reason}"),
@@ -62,8 +63,10 @@ impl Journal {
             net: None,
         });
     }
+}
 
-    pub(crate) fn note(&self, mut refusal: Refusal) {
+impl Observer for Journal {
+    fn refused(&self, mut refusal: Refusal) {
         refusal.rule.truncate(refusal.rule.floor_char_boundary(LONGEST_RULE));
         let (mut pages, now) = (self.pages(), Time::now());
         let items = &mut pages.denials.items;
@@ -76,7 +79,7 @@ impl Journal {
         pages.write(pages.refusals_at, String::new());
     }
 
-    pub(crate) fn note_rules(&self, rules: &[Allowance]) {
+    fn allowed(&self, rules: &[Allowance]) {
         let (mut pages, hosts) = (self.pages(), describe_hosts(rules.iter()));
         pages.refusals_at = pages.fixed_bytes + hosts.len() as u64;
         pages.write(pages.fixed_bytes, hosts);

@@ -66,9 +66,8 @@ impl Session {
     ) -> io::Result<Self> {
         let rules = adopt.hello.enforcement.network.clone();
         let journal = Journal::new(adopt.summary_bytes, &rules);
-        let (shared, ports, proxy) = (journal.clone(), adopt.ports, adopt.proxy);
-        let on_refusal = Box::new(move |refusal| shared.note(refusal));
-        let mut egress = Egress::new(Setup { porter: post.porter, rules, ports, proxy, on_refusal });
+        let (observer, ports, proxy) = (Box::new(journal.clone()), adopt.ports, adopt.proxy);
+        let mut egress = Egress::new(Setup { porter: post.porter, rules, ports, proxy, observer });
         for port in adopt.published {
             egress.add(Role::Published(port), supervisor.take_descriptor()?);
         }
@@ -236,7 +235,6 @@ impl Session {
                 self.door.tell(&News::Done);
             }
             Request::Network(rules) => {
-                self.journal.note_rules(&rules);
                 self.door.hello.enforcement.network = rules.clone();
                 self.egress.set_rules(rules).unwrap_or_else(|error| self.lose_egress(&error));
                 self.door.tell(&News::Done);

@@ -47,7 +47,7 @@ pub(crate) fn denied(Denied { session_id, denials }: &Denied) -> String {
 }
 
 /// Two lines, if there is anything to say.
-pub(crate) fn in_brief(Denied { session_id, denials }: &Denied) -> Option<String> {
+pub(crate) fn in_brief(Denied { session_id, denials }: &Denied, is_running: bool) -> Option<String> {
     let latest = || denials.items.iter().rev().map(|it| &it.refusal);
     let (targets, flags) =
         (distinct(latest().map(|it| &it.target)), distinct(latest().flat_map(|it| &it.flag)));
@@ -57,8 +57,13 @@ pub(crate) fn in_brief(Denied { session_id, denials }: &Denied) -> Option<String
         0 => targets.join(", "),
         more => format!("{} and {more} more", targets[..FEW].join(", ")),
     };
-    let remedy =
-        if (1..=FEW).contains(&flags.len()) { format!("add {}; ", flags.join(" ")) } else { String::new() };
+    let remedy = match flags.len() {
+        1..=FEW if !is_running => format!("add {}; ", flags.join(" ")),
+        1..=FEW if latest().all(|it| it.net.is_some() || it.flag.is_none()) => {
+            format!("maia session grant {} {}; ", short(session_id), flags.join(" "))
+        }
+        _ => String::new(),
+    };
     Some(format!(
         "refused {}\n  next: {}`maia why {}` says more",
         plain(&what),
@@ -111,7 +116,7 @@ pub(crate) fn suggestions(Suggestions { items }: &Suggestions) -> String {
         text += &line(state, &what);
         text.extend(item.warning.as_ref().map(|_| line("           ", &remedy(item))));
     }
-    text.extend((items.len() > MOST_GROUPS).then(|| format!("  and {} more\n", items.len() - MOST_GROUPS)));
+    text.extend((items.len() > MOST_GROUPS).then_some("  and more\n"));
     // What has a warning is left out of what can be pasted, and so is what was not shown.
     let safe: Vec<_> = items.iter().take(MOST_GROUPS).filter(|it| it.warning.is_none()).collect();
     if !safe.is_empty() {

@@ -53,7 +53,7 @@ pub struct Proxy {
 }
 
 impl Network {
-    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+    pub fn rules(&self) -> impl ExactSizeIterator<Item = &Rule> {
         self.allow.iter().map(|(rule, _)| rule)
     }
 
@@ -89,8 +89,12 @@ impl Ports {
 }
 
 /// The part of a sandbox's summary that comes after [`Plan::summary`](crate::Plan::summary).
-pub fn describe_hosts(rules: impl Iterator<Item: Display>) -> String {
-    let lines: String = rules.map(|rule| format!("  {rule}\n")).collect();
+pub fn describe_hosts(rules: impl ExactSizeIterator<Item: Display>) -> String {
+    /// The last, because those were granted latest.
+    const MOST: usize = 50;
+    let skipped = rules.len().saturating_sub(MOST);
+    let more = (skipped > 0).then(|| format!("  and {skipped} more\n"));
+    let lines: String = rules.skip(skipped).map(|rule| format!("  {rule}\n")).chain(more).collect();
     match lines.is_empty() {
         true => "\nIt can connect to no host.\n".into(),
         false => {
