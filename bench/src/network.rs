@@ -60,23 +60,31 @@ pub(crate) fn beside_relays(rig: &Rig) -> Result {
     })?;
     let (socat, tuned) = (socat(&[])?, socat(&["-b", "262144"])?);
 
-    let (name, rule) = (format!("server.test:{port}"), format!("server.test:{port}=127.0.0.1"));
     let client = |mut command: Command, task: &str, arguments: &[&str]| {
         command.args([client::FLAG, task]).args(arguments).stdout(Stdio::piped());
         command
     };
-    let contained = |task: &str| {
-        client(rig.maia(&workspace, &["exec", "--net", &rule, "--", "./client"]), task, &[&name])
+    let contained = |task: &str, port: u16| {
+        let name = format!("server.test:{port}");
+        client(
+            rig.maia(&workspace, &["exec", "--net", &format!("{name}=127.0.0.1"), "--", "./client"]),
+            task,
+            &[&name],
+        )
     };
     let bare = |task: &str, arguments: &[&str]| client(rig.command(&program, &workspace), task, arguments);
-    let unpaced_server = format!("127.0.0.1:{}", client::serve(true)?);
+    let unpaced_port = client::serve(true)?;
     let measure = |task: &str| {
-        let mut unpaced = bare(task, &[&unpaced_server]);
+        let mut unpaced = bare(task, &[&format!("127.0.0.1:{unpaced_port}")]);
         unpaced.env(client::UNPACED_VARIABLE, "");
         let relayed =
             [bare(task, &[&socat.1]), bare(task, &[&tuned.1]), bare(task, &[&tinyproxy.1, &server])];
-        let mut commands =
-            Vec::from_iter([bare(task, &[&server]), unpaced, contained(task)].into_iter().chain(relayed));
+        let mut commands = Vec::from_iter(
+            [bare(task, &[&server]), contained(task, port)]
+                .into_iter()
+                .chain(relayed)
+                .chain([unpaced, contained(task, unpaced_port)]),
+        );
         let mut samples = vec![Samples::default(); commands.len()];
         for _ in 0..ROUNDS {
             for (command, samples) in commands.iter_mut().zip(&mut samples) {
@@ -90,22 +98,28 @@ pub(crate) fn beside_relays(rig: &Rig) -> Result {
         "| One stream of 1 GiB | Down, MB/s | Of direct | Up, MB/s | Of direct | A new connection, ms | Added |"
     );
     println!("|---|---|---|---|---|---|---|");
-    for (at, name) in
-        ["direct", "direct, with reno", "`--net`", "socat", "socat, 256 KiB buffer", "tinyproxy"]
-            .iter()
-            .enumerate()
-    {
-        let speed = |all: &[f64]| format!("{:.0} | {:.2}", all[at], all[at] / all[0]);
+    let names = [
+        "direct",
+        "`--net`",
+        "socat",
+        "socat, 256 KiB buffer",
+        "tinyproxy",
+        "direct, with reno",
+        "`--net`, with reno",
+    ];
+    for (at, name) in names.iter().enumerate() {
+        let direct = if name.ends_with("reno") { 5 } else { 0 };
+        let speed = |all: &[f64]| format!("{:.0} | {:.2}", all[at], all[at] / all[direct]);
         println!(
             "| {name} | {} | {} | {:.3} | {:.3} |",
             speed(&down),
             speed(&up),
             connect[at],
-            connect[at] - connect[0]
+            connect[at] - connect[direct]
         );
     }
     println!();
-    held_open(rig, &workspace, contained("hold"))?;
+    held_open(rig, &workspace, contained("hold", port))?;
     launches(rig, &workspace)
 }
 
