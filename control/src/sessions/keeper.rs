@@ -96,10 +96,16 @@ impl Keeper {
         }
     }
 
+    /// One can be revoked between a launch and its record, or just before a Node died.
+    fn catch_up_on_grants(&self, service: &Service, id: SessionId) {
+        if self.sandbox.get().is_some_and(|(_, it)| it.network.iter().any(|rule| rule.grant_id.is_some())) {
+            let _ = withdraw_revoked(service, id, self);
+        }
+    }
+
     /// Returns when the Session's end has been recorded.
     pub(super) async fn watch(self: Rc<Self>, service: &'static Service, id: SessionId) {
-        // A grant can be revoked between a launch and its record. A failure here is the store's, which the revocation met too.
-        let _ = withdraw_revoked(service, id, &self);
+        self.catch_up_on_grants(service, id);
         let finished = loop {
             match self.link.receive().await {
                 Ok(Some(News::Running(at))) => {
@@ -109,7 +115,7 @@ impl Keeper {
                         kept.begin_running(store, at, self.sandbox.get().cloned())?;
                         store.put(&kept)
                     });
-                    let _ = withdraw_revoked(service, id, &self);
+                    self.catch_up_on_grants(service, id);
                 }
                 Ok(Some(News::Output)) => {
                     self.is_followed.set(false);

@@ -29,7 +29,7 @@ fn a_grant_expires_with_no_node_and_a_lasting_one_outlives_the_run() {
     online(
         &format!(
             r#"{RUNNING} start --net c.test; maia session grant $id --net b.test --yes >/dev/null; maia session revoke $id --net c.test --yes >/dev/null
-            maia session grant $id --net a.test:9 --net a.test --for 6s --yes >/dev/null; connect a.test; maia node stop >/dev/null; cat <&6; get a.test
+            maia session grant $id --net a.test:9 --net a.test --for 15s --yes >/dev/null; connect a.test; maia node stop >/dev/null; cat <&6; get a.test
             maia session exec $id -- grep -c until /.maia/summary.txt; maia session stop $id >/dev/null; refusal session grant $id --net a.test --yes; maia session resume $id >/dev/null; get b.test; get c.test"#
         ),
         "reset\nrefused\n0\nwrong_state 64\npage\nrefused",

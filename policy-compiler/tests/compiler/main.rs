@@ -3,6 +3,7 @@
 mod admissions;
 mod bounds;
 mod host;
+mod network;
 mod plans;
 mod profiles;
 mod properties;

@@ -139,13 +139,25 @@ pub(crate) fn accept_outside(gate: &'static Gate, listener: impl AsFd, port: u16
 
 /// Each direction ends by itself, so a side that has closed its half still gets all that it is sent.
 async fn join(gate: &Gate, inner: TcpStream, outer: TcpStream, permit: Option<&Permit>) {
-    let mut out = pin!(async {
-        if let Some(permit) = permit {
-            inspect(gate, &inner, &outer, permit).await?;
+    let was_reset = Cell::new(false);
+    let carry = async |from, to, permit: Option<&Permit>| {
+        let carried = async {
+            if let Some(permit) = permit {
+                inspect(gate, from, to, permit).await?;
+            }
+            gate.conduit.carry(from, to, u64::MAX).await
+        };
+        match carried.await {
+            // A socket reports a reset once. If the other direction has taken that, this end is no true one.
+            Ok(()) if was_reset.get() => Err(io::ErrorKind::ConnectionReset.into()),
+            Ok(()) => Ok(rustix::net::shutdown(to, rustix::net::Shutdown::Write)?),
+            Err(error) => {
+                was_reset.set(error.kind() == io::ErrorKind::ConnectionReset);
+                Err(error)
+            }
         }
-        gate.conduit.carry_to_end(&inner, &outer).await
-    });
-    let mut back = pin!(gate.conduit.carry_to_end(&outer, &inner));
+    };
+    let (mut out, mut back) = (pin!(carry(&inner, &outer, permit)), pin!(carry(&outer, &inner, None)));
     let is_refusal = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
     let (is_sent, is_received) = tokio::select! {
         sent = &mut out => match sent {

@@ -26,8 +26,6 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 /// Only a host that is close to a standstill makes the thread take this long to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// For what the sandbox sent before it ended.
-const LINGER: Duration = Duration::from_mins(10);
 /// Those for the sandbox, and a few for the proxy's own name.
 const MOST_THREADS: usize = names::MOST_LOOKUPS + 4;
 
@@ -133,10 +131,10 @@ impl Egress {
         }
     }
 
-    /// Waits a while for what the sandbox sent before it ended to be passed on, as the kernel would.
-    pub fn linger(self) {
+    /// Waits up to `patience` for what the sandbox sent before it ended to be passed on, as the kernel would.
+    pub fn linger(self, patience: Duration) {
         if let State::Awake(_, ended) = &self.0 {
-            let _ = ended.recv_timeout(LINGER);
+            let _ = ended.recv_timeout(patience);
         }
     }
 

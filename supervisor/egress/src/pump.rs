@@ -35,11 +35,6 @@ impl Drop for Remainder<'_> {
 }
 
 impl Conduit {
-    pub(crate) async fn carry_to_end(&self, from: &TcpStream, to: &TcpStream) -> io::Result<()> {
-        self.carry(from, to, u64::MAX).await?;
-        Ok(rustix::net::shutdown(to, rustix::net::Shutdown::Write)?)
-    }
-
     /// Returns after `count` bytes, or at the stream's end.
     pub(crate) async fn carry(&self, from: &TcpStream, to: &TcpStream, mut count: u64) -> io::Result<()> {
         let (reader, writer) = self.pipe()?;

@@ -29,6 +29,9 @@ use crate::{Adopt, Post, to_error};
 
 /// For the caller to exit, before the sandbox's teardown competes with it for a processor.
 const HEAD_START: Duration = Duration::from_millis(2);
+/// For what the Session sent before it ended.
+const LINGER: Duration = Duration::from_mins(10);
+const LINGER_IF_STOPPED: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -321,8 +324,6 @@ impl Session {
         }
         drop(self.init);
         self.output.iter().for_each(|output| drop(output.file().sync_data()));
-        if has_ended_by_itself {
-            self.egress.linger();
-        }
+        self.egress.linger(if has_ended_by_itself { LINGER } else { LINGER_IF_STOPPED });
     }
 }
