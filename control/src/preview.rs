@@ -1,14 +1,12 @@
 //! A preview's confirmation: signed by the Node, bound to one input and its effects, and short-lived.
 
 use hmac::{Hmac, KeyInit, Mac};
-use maia_api::{Code, Error, Time};
+use maia_api::{Code, Error, PREVIEW_LIFE_MS, Time};
 use maia_policy_compiler::sha256;
 use sha2::Sha256;
 
 use crate::Result;
 use crate::store::{Store, json};
-
-const LIFE_MS: u64 = 30_000;
 
 pub(crate) struct Effects {
     /// They name each target in full, so that a reference that has come to mean another shows as a change.
@@ -18,7 +16,7 @@ pub(crate) struct Effects {
 }
 
 pub(crate) fn sign(store: &Store, input_digest: &str, effects: &Effects) -> Result<(String, Time)> {
-    let expiry = Time(Time::now().0 + LIFE_MS);
+    let expiry = Time(Time::now().0 + PREVIEW_LIFE_MS);
     let claims = format!("{}.{}", expiry.0, sha256(json(&effects.lines)));
     let signature = hex::encode(signer(store, input_digest, &claims)?.finalize().into_bytes());
     Ok((format!("{claims}.{signature}"), expiry))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use maia_api::node::{Install, Installed, Uninstall};
-use maia_api::{Code, Error, Home, Operation, Preview, Time};
+use maia_api::{Code, Error, Home, Operation, PREVIEW_LIFE_MS, Preview, Time};
 use maia_policy_compiler::sha256;
 
 use super::Console;
@@ -19,7 +19,6 @@ use crate::node::{self, Connection};
 use crate::print::views;
 
 const RESTRICTION: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
-const PREVIEW_LIFE_MS: u64 = 30_000;
 
 enum Step {
     Write(PathBuf, String),

@@ -25,6 +25,9 @@ pub struct Changed<T> {
     pub receipt: Option<Receipt>,
 }
 
+/// How long a preview can be confirmed.
+pub const PREVIEW_LIFE_MS: u64 = 30_000;
+
 /// What a change would do. Nothing has been changed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

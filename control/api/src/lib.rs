@@ -22,7 +22,7 @@ pub mod session;
 mod values;
 mod wire;
 
-pub use change::{Actor, Changed, Confirmation, Preview};
+pub use change::{Actor, Changed, Confirmation, PREVIEW_LIFE_MS, Preview};
 pub use error::{Code, Error};
 pub use home::Home;
 pub use ids::{CommandId, GrantId, HoldId, ProjectId, ReceiptId, SessionId, random};

@@ -55,7 +55,7 @@ impl Store {
 
     /// The first event that retention keeps, and the last that was ever written.
     fn kept_range(&self) -> Result<(i64, i64)> {
-        let (last,) = self.row("SELECT seq FROM sqlite_sequence WHERE name = 'events'", [])?.unwrap_or((0,));
+        let last = self.last_event()?;
         let oldest = Time::now()
             .0
             .saturating_sub(self.settings.event_retention.as_millis().try_into().unwrap_or(u64::MAX));
@@ -65,7 +65,7 @@ impl Store {
     }
 
     pub(crate) fn last_event(&self) -> Result<i64> {
-        Ok(self.kept_range()?.1)
+        Ok(self.row("SELECT seq FROM sqlite_sequence WHERE name = 'events'", [])?.map_or(0, |(last,)| last))
     }
 
     pub(crate) fn events_after(&self, since: i64, limit: usize) -> Result<Page> {

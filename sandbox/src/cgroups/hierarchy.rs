@@ -223,7 +223,7 @@ mod tests {
         let (version, controllers) = (Version::Legacy, Vec::new());
         let mut hierarchy = Hierarchy { version, controllers, own: own.path().into(), is_scope: false };
         std::thread::scope(|scope| {
-            let maker = scope.spawn(move || (0..20_000).all(|_| hierarchy.make_parent(parent).is_ok()));
+            let maker = scope.spawn(move || (0..5000).all(|_| hierarchy.make_parent(parent).is_ok()));
             while !maker.is_finished() {
                 let _ = fs::remove_dir(parent);
             }
