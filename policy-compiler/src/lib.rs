@@ -49,7 +49,7 @@ pub use network::{check_grant, parse_revocation};
 pub use report::{
     Effect, LimitReport, NetworkReport, NetworkRuleReport, Report, RuleReport, SourceReport, VariableReport,
 };
-pub use settings::read_settings;
+pub use settings::{check_variable_names, read_settings};
 pub use settings_table::Settings;
 pub use starter::starter_profile;
 pub use suggestions::{MOST_MISSES, Suggestion, Suggestions};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use maia_plan::Origin;
 
 use crate::ceiling::Ceiling;
-use crate::diagnostic::{Diagnostics, Problem, Subject};
+use crate::diagnostic::{Diagnostics, Problem, Subject, nearest};
 use crate::host::{Entry, Facts, Host};
 use crate::jsonc::Document;
 use crate::resolve::Context;
@@ -13,6 +13,7 @@ use crate::settings_table::{DEFAULTS, Settings, TABLE};
 
 /// In the Node's state folder.
 const SETTINGS_FILE: &str = "config.jsonc";
+const VARIABLE_PREFIX: &str = "MAIA_NODE_";
 pub(crate) const CEILING: &str = "ceiling";
 
 /// `host` has the Node's own variables. The ceiling is checked too.
@@ -42,6 +43,23 @@ pub fn read_settings(host: &dyn Host, facts: &Facts) -> Result<Settings, Diagnos
     let mut diagnostics = Diagnostics::default();
     diagnostics.append_about(Subject::Settings, found);
     if diagnostics.is_empty() { Ok(settings) } else { Err(diagnostics) }
+}
+
+/// Refuses a name that is a slip for a setting's variable, because that setting would be ignored.
+pub fn check_variable_names(names: impl Iterator<Item: AsRef<str>>) -> Result<(), Diagnostics> {
+    let mut diagnostics = Diagnostics::default();
+    let known = TABLE.map(|(_, variable, _)| variable.trim_start_matches(VARIABLE_PREFIX));
+    for name in names {
+        let Some(rest) = name.as_ref().strip_prefix(VARIABLE_PREFIX) else { continue };
+        if let Some(meant) = nearest(rest, known).filter(|meant| *meant != rest) {
+            let problem = Problem::new(
+                format!("{} is no setting", name.as_ref()),
+                format!("did you mean {VARIABLE_PREFIX}{meant}?"),
+            );
+            diagnostics.push_about(Subject::Settings, &Origin::BuiltIn("the Node's variables"), problem);
+        }
+    }
+    if diagnostics.is_empty() { Ok(()) } else { Err(diagnostics) }
 }
 
 fn naming(key: &str) -> impl FnOnce(Problem) -> Problem {

@@ -73,6 +73,7 @@ impl Policies {
     pub(crate) fn read_settings(&self) -> Result<Settings, Error> {
         let own = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
         let caller = Caller { folder: "/".into(), environment: own.collect(), ..Caller::default() };
+        compiler::check_variable_names(caller.environment.iter().map(|(name, _)| name.to_string_lossy()))?;
         Ok(compiler::read_settings(&self.files(&caller), &self.facts_about(&caller))?)
     }
 

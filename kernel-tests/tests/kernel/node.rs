@@ -150,3 +150,11 @@ fn a_command_whose_caller_has_given_up_is_not_started() {
         ".",
     );
 }
+
+#[test]
+fn a_slip_in_a_settings_variable_stops_the_start() {
+    prints(
+        "MAIA_NODE_MAX_ACTIVE_SESSION=2 maia --json node start 2>&1 | jq -r '.error | .code, .nextStep'",
+        "configuration_invalid\ndid you mean MAIA_NODE_MAX_ACTIVE_SESSIONS?",
+    );
+}
