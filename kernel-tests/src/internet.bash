@@ -12,8 +12,9 @@ make_internet() {
     touch "$WEB"/{lookups,requests,counts}
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout "$OUTSIDE/server.key" \
         -out "$SSL_CERT_FILE" -addext 'subjectAltName=DNS:*.example.com,IP:11.0.0.2' 2>/dev/null
+    python3 -c 'import socket; socket.sethostname("near")'
     echo 'nameserver 11.0.0.2' >"$OUTSIDE/resolv.conf"
-    printf '127.0.0.1 localhost alias.test\n11.0.0.2 listed.example.com\n' >"$OUTSIDE/hosts"
+    printf '127.0.0.1 localhost alias.test\n::1 alias6.test\n11.0.0.2 listed.example.com\n10.0.0.1 near\n' >"$OUTSIDE/hosts"
     echo 'hosts: files dns' >"$OUTSIDE/nsswitch.conf"
     for file in resolv.conf hosts nsswitch.conf; do mount --bind "$OUTSIDE/$file" "/etc/$file"; done
     read -r FAR < <(exec unshare --net sh -c 'echo $$; exec sleep 999')

@@ -11,7 +11,7 @@ pub fn with_internet(world: &World, servers: &str, script: &str) -> String {
     let run = r#"exec setpriv --inh-caps=-all --ambient-caps=-all bash "$OUTSIDE/script""#;
     let library = [include_str!("prelude.bash"), include_str!("internet.bash")].concat();
     write("setup", &format!("{library}\nmake_internet\n{servers}\n{run}"));
-    r#"((EUID == 0)) || own=(--map-current-user --keep-caps); exec unshare "${own[@]}" --net --mount bash "$OUTSIDE/setup""#.into()
+    r#"((EUID == 0)) || own=(--map-current-user --keep-caps); exec unshare "${own[@]}" --net --mount --uts bash "$OUTSIDE/setup""#.into()
 }
 
 /// The script prints `expected`, for each kind of user.

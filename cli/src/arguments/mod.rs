@@ -106,7 +106,8 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Exec {
-    /// Also watch its use of files, and end with the flags that would give what it missed
+    /// Also watch its use of files, and end with the flags that would give what it missed. A signal can then
+    /// interrupt any call on a file, which can mislead a shell script that has background jobs
     #[arg(long)]
     pub(crate) explain: bool,
     /// The program and its arguments

@@ -46,8 +46,9 @@ pub(super) fn launch(Exec { explain, command, policy }: Exec, console: Console) 
         views::denials::hidden_argument(&suggestions).iter().for_each(|text| notice(text));
     }
     if explain || has_failed {
-        tell_denials(aftermath.denied, has_failed, false, console);
+        tell_denials(aftermath.denied.take(), has_failed, false, console);
     }
+    aftermath.pass_on_interrupt();
     status
 }
 
@@ -56,8 +57,9 @@ pub(super) fn enter(session: String, command: Vec<OsString>, console: Console) -
     let mut aftermath = Aftermath::default();
     let status = exec::enter(session, &command, &mut aftermath);
     if has_failed(&status) {
-        tell_denials(aftermath.denied, true, true, console);
+        tell_denials(aftermath.denied.take(), true, true, console);
     }
+    aftermath.pass_on_interrupt();
     status
 }
 

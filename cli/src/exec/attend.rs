@@ -40,7 +40,7 @@ pub(super) fn attend(
         is_interrupted: false,
     };
     let end = attendant.begin().and_then(|()| attendant.run(aftermath));
-    attendant.finish(end)
+    attendant.finish(end, aftermath)
 }
 
 fn wait_for_start(channel: &mut KeeperChannel, signals: &Signals) -> Result<(), Error> {
@@ -191,7 +191,7 @@ impl Attendant {
         self.tell(Instruction::Signal(libc::SIGCONT));
     }
 
-    fn finish(mut self, end: Result<End, Error>) -> Result<End, Error> {
+    fn finish(mut self, end: Result<End, Error>, aftermath: &mut Aftermath) -> Result<End, Error> {
         // Closing it ends a Session that has not ended, and so closes its pipes. Otherwise it starts the
         // sandbox's teardown, which can wait until this process has gone.
         if end.is_ok() {
@@ -212,7 +212,8 @@ impl Attendant {
 
         // A shell ends a loop or a script on Ctrl-C only if the command died of it.
         if matches!(end, Ok(End::Signalled(libc::SIGINT))) && (is_typed || self.is_interrupted) {
-            self.signals.suffer(Signal::SIGINT, if is_typed { Reach::ThisJob } else { Reach::ThisProcess });
+            aftermath.interrupt =
+                Some((self.signals, if is_typed { Reach::ThisJob } else { Reach::ThisProcess }));
         }
         let read = self.streams.input.and_then(|input| input.failure).map_or(Ok(()), Err);
         read.map_err(Error::during("read the command's input")).and(written.map_err(unwritten)).and(end)

@@ -18,8 +18,9 @@ use maia_api::{Code, Error, Operation, Request};
 use maia_plan::Bytes;
 use maia_plan::watched::Miss;
 use maia_policy_compiler::Flags;
+use nix::sys::signal::Signal;
 
-use self::signals::Signals;
+use self::signals::{Reach, Signals};
 use self::streams::Streams;
 use crate::node::{self, Connection};
 use crate::print::status;
@@ -30,6 +31,14 @@ pub(crate) struct Aftermath {
     pub(crate) denied: Option<Denied>,
     pub(crate) missed: Vec<Miss>,
     pub(crate) is_cut_short: bool,
+    interrupt: Option<(Signals, Reach)>,
+}
+
+impl Aftermath {
+    /// If the command died of Ctrl-C, so does this process. It comes last, after all that there is to say.
+    pub(crate) fn pass_on_interrupt(self) {
+        self.interrupt.into_iter().for_each(|(signals, reach)| signals.suffer(Signal::SIGINT, reach));
+    }
 }
 
 /// Returns the exit status.

@@ -73,7 +73,7 @@ pub struct Granted {
 pub struct Revoke {
     /// An ID, a unique prefix of one, a unique title, or `last`.
     pub session: String,
-    /// Each is `HOST[:PORT]`, and takes away every rule that it covers. With no port, it covers all.
+    /// Each is `HOST[:PORT][=ADDRESS]`, and takes away every rule that it covers. With no port or pin, it covers all.
     pub net: Vec<String>,
     pub expected_revision: Option<u64>,
 }

@@ -120,10 +120,16 @@ fn add(change: &Change, mut kept: Kept, rules: &[Rule], input: &Grant) -> Result
                 all.push(Allowance { rule: rule.clone(), origin, grant_id, expires_at });
             }
         }
-        if expires_at.is_none() && !input.remember {
+        if expires_at.is_none() {
+            // A flag would outrank what is remembered, so one with another pin must go.
+            let is_stale = |old: Rule| {
+                rules.iter().any(|new| {
+                    (&new.hosts, new.port) == (&old.hosts, old.port) && (!input.remember || *new != old)
+                })
+            };
             edit_flags(store, id, |flags| {
-                flags.retain(|flag| flag.parse().is_ok_and(|it| !rules.contains(&it)));
-                flags.extend(rules.iter().map(Rule::to_string));
+                flags.retain(|flag| !flag.parse().is_ok_and(is_stale));
+                flags.extend(rules.iter().filter(|_| !input.remember).map(Rule::to_string));
             })?;
         }
         kept.save(store, Happening::SessionGranted)
@@ -132,12 +138,15 @@ fn add(change: &Change, mut kept: Kept, rules: &[Rule], input: &Grant) -> Result
 
 /// With no port or pin, a pattern is about all.
 fn takes(pattern: &Rule, rule: &Rule) -> bool {
-    pattern.hosts.cover(&rule.hosts) && pattern.port.is_none_or(|port| rule.ports() == [port])
+    overlaps(pattern, rule)
+        && pattern.hosts.cover(&rule.hosts)
+        && pattern.port.is_none_or(|port| rule.ports() == [port])
 }
 
 fn overlaps(pattern: &Rule, rule: &Rule) -> bool {
     (rule.hosts.cover(&pattern.hosts) || pattern.hosts.cover(&rule.hosts))
         && pattern.port.is_none_or(|port| rule.ports().contains(&port))
+        && (pattern.pin.is_none() || pattern.pin == rule.pin)
 }
 
 pub(crate) async fn revoke(change: &Change<'_>, input: Revoke) -> Result<One> {
@@ -179,6 +188,19 @@ pub(crate) async fn revoke(change: &Change<'_>, input: Revoke) -> Result<One> {
                 Code::NotFound,
                 format!("{id} has no rule for {pattern}"),
                 "`maia session show` lists them",
+            ));
+        }
+    }
+    if kept.session.state.has_ended() {
+        let is_in_the_way = |it: &project::Grant| matches!(&it.subject, Subject::Host { net } if patterns.iter().any(|pattern| overlaps(pattern, net)));
+        if let Some(grant) =
+            grants::hosts_of(&change.service.store, kept.session.project_id)?.into_iter().find(is_in_the_way)
+        {
+            let message =
+                format!("its next run would still get {}, which the Project remembers", grant.subject);
+            return Err(Error::invalid(
+                message,
+                format!("first run `maia project grant revoke {}`", grant.id),
             ));
         }
     }

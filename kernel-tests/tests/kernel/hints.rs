@@ -65,6 +65,15 @@ fn at_a_terminal_it_offers_to_remember_the_refused_hosts() {
 }
 
 #[test]
+fn ctrl_c_ends_a_watched_command_with_its_report() {
+    terminal::confined(|terminal| {
+        terminal.enter("box --explain -- sh -c 'cat ../outside/canary; echo $((6 * 7)); exec sleep 99'; echo $((7 * 7))").expect("42\r\n");
+        let shown = terminal.press("\x03").expect(terminal::PROMPT);
+        assert!(shown.contains("Flags:") && !shown.contains("49\r\n"), "{shown}");
+    });
+}
+
+#[test]
 fn explain_ends_with_flags_that_work_and_changes_nothing() {
     prints(
         r#"mkdir -p $OUTSIDE/data/{a,b} ~/.config/{tool,other} ../shown "$HOME/my logs"; touch $OUTSIDE/data/{a/1,a/2,b/3} ~/.config/tool/settings ../shown/log

@@ -118,7 +118,10 @@ fn what_was_sent_before_the_end_arrives_however_slowly_and_what_is_cut_is_reset(
 
 #[test]
 fn a_host_that_is_allowed_and_does_not_answer_is_told_apart() {
-    online(r#"box --net a.test:12 -- curl -s a.test:12; denials"#, "unreachable a.test:12 1 null");
+    online(
+        r#"box --net a.test:12 -- curl -s a.test:12; denials; box --host-port 12 -- curl -s 127.0.0.1:12; denials"#,
+        "unreachable a.test:12 1 null\nunreachable localhost:12 1 null",
+    );
 }
 
 #[test]
@@ -128,6 +131,14 @@ fn its_own_servers_keep_their_ports() {
             until curl -s localhost/page; do :; done; curl -s a.test/page alias.test/page app.localhost/page'
         box --net a.test:9 -- python3 -c "import socket; l = socket.create_server(('', 9)); $(talk a.test 9)" 2>/dev/null; denials | cut -d' ' -f1,2"#,
         "page\nown\npage\nown\nown\nport_in_use a.test:9",
+    );
+}
+
+#[test]
+fn with_no_grant_the_hosts_names_for_itself_lead_to_the_sessions_loopback() {
+    online(
+        r#"box getent hosts near alias.test alias6.test | cut -d' ' -f1 | xargs"#,
+        "127.0.0.1 127.0.0.1 ::1",
     );
 }
 

@@ -61,6 +61,19 @@ fn a_remembered_host_is_the_projects_until_it_is_revoked() {
 }
 
 #[test]
+fn the_latest_pin_counts_in_later_runs_too_and_is_revoked_by_itself() {
+    online(
+        &format!(
+            r#"{RUNNING} start --net a.test=10.0.0.2; maia session grant $id --net a.test=127.0.0.1 --yes >/dev/null; get a.test
+            maia session revoke $id --net a.test=127.0.0.1 --yes >/dev/null; get a.test
+            maia session grant $id --net a.test=127.0.0.1 --net b.test --yes >/dev/null; maia session grant $id --net a.test=10.0.0.2 --net b.test --remember --yes >/dev/null
+            maia session stop $id >/dev/null; refusal session revoke $id --net b.test --yes; maia session resume $id >/dev/null; get a.test"#
+        ),
+        "refused\npage\ninvalid_input 64\npage",
+    );
+}
+
+#[test]
 fn no_grant_keeps_the_project_from_launching() {
     prints(
         r#"box true; for block in 1 2 3; do refusal session grant last --remember --yes --net=11.0.$block.{1..100}; done; box echo launched"#,

@@ -77,8 +77,8 @@ impl Duties for Chores<'_> {
 
     fn attend(&mut self, channel: &ReportChannel) -> Result<()> {
         keep_guard(self.changes, self.files)?;
-        self.porter.take_if(|porter| !network::serve(porter));
         self.referee.take_if(|referee| !referee.attend(channel));
+        self.porter.take_if(|porter| !network::serve(porter));
         Ok(())
     }
 }

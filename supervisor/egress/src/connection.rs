@@ -100,7 +100,15 @@ pub(crate) fn accept_inside(gate: &'static Gate, listener: impl AsFd) -> io::Res
     let port = dialled.port();
     if LOOPBACKS.contains(&dialled.ip()) && gate.ports.host_ports.contains(&port) {
         let carry = async move {
-            let outer = dial::first_of(LOOPBACKS.into(), port, Family::stream).await.ok()?;
+            let tell = |error| {
+                let rule = format!("it leads to the host's loopback, which did not answer: {error}");
+                gate.refuse(refusals::without_remedy(
+                    Cause::Unreachable,
+                    format_args!("localhost:{port}"),
+                    rule,
+                ));
+            };
+            let outer = dial::first_of(LOOPBACKS.into(), port, Family::stream).await.map_err(tell).ok()?;
             join(gate, inner, outer, None).await;
             Some(())
         };

@@ -1,7 +1,7 @@
 //! Answers the sandbox's lookups. Nothing of a query goes outside but a name that a rule allows.
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::rc::Rc;
 
@@ -26,7 +26,7 @@ struct Query {
     question: Question<'static>,
 }
 
-type Answer = Result<Option<Ipv4Addr>, RCODE>;
+type Answer = Result<Option<IpAddr>, RCODE>;
 
 pub(crate) fn serve(gate: &'static Gate, socket: &Rc<Watched>) -> io::Result<()> {
     let (mut bytes, mut space) = ([0; LONGEST_QUERY], nix::cmsg_space!(libc::in_pktinfo));
@@ -66,8 +66,12 @@ impl Query {
                 | PacketFlag::RECURSION_AVAILABLE,
         );
         *packet.rcode_mut() = answer.err().unwrap_or(RCODE::NoError);
-        let record = |it: Ipv4Addr| {
-            ResourceRecord::new(self.question.qname.clone(), CLASS::IN, TIME_TO_LIVE, RData::A(it.into()))
+        let record = |address| {
+            let data = match address {
+                IpAddr::V4(it) => RData::A(it.into()),
+                IpAddr::V6(it) => RData::AAAA(it.into()),
+            };
+            ResourceRecord::new(self.question.qname.clone(), CLASS::IN, TIME_TO_LIVE, data)
         };
         packet.answers.extend(answer.ok().flatten().map(record));
         packet.questions.push(self.question);
@@ -95,7 +99,8 @@ async fn answer(gate: &'static Gate, Question { qname, qtype, .. }: &Question<'_
     let is_meant =
         allowed.as_ref().is_some_and(|it| it.rule.pin.is_some() || matches!(it.rule.hosts, Hosts::One(_)));
     if let Some(local) = gate.names.borrow().local(&name).filter(|_| !is_meant) {
-        return Ok(wants_address.then_some(local));
+        let kind = |it: &IpAddr| QTYPE::TYPE(if it.is_ipv4() { TYPE::A } else { TYPE::AAAA });
+        return Ok(local.into_iter().find(|address| kind(address) == *qtype));
     }
     let Some(allowed) = allowed else {
         if !is_aside {
@@ -123,7 +128,7 @@ async fn answer(gate: &'static Gate, Question { qname, qtype, .. }: &Question<'_
         .ports_of(&host)
         .into_iter()
         .filter(|port| gate.listen(SocketAddr::from((inside, *port))).is_ok());
-    if listening.count() > 0 { Ok(Some(inside)) } else { Err(RCODE::ServerFailure) }
+    if listening.count() > 0 { Ok(Some(inside.into())) } else { Err(RCODE::ServerFailure) }
 }
 
 #[cfg(test)]
@@ -153,7 +158,7 @@ mod tests {
         ) {
             let mut bytes = [QUERY, &tail].concat();
             changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
-            let reply = Query::read(&bytes).map(|query| query.reply(Ok(Some(Ipv4Addr::LOCALHOST)))).unwrap_or_default();
+            let reply = Query::read(&bytes).map(|query| query.reply(Ok(Some([127, 0, 0, 1].into())))).unwrap_or_default();
             prop_assert!(reply.len() <= LONGEST_QUERY && Query::read(&reply).is_none());
         }
     }

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use maia_plan::network::{AddressKind, Host, OWN_V4, STAND_INS, classify, loopback_entries};
+use maia_plan::network::{AddressKind, Host, LOOPBACKS, OWN_V4, STAND_INS, classify, hosts_entries};
 use tokio::sync::Semaphore;
 
 pub(crate) const MOST_LOOKUPS: usize = 16;
@@ -42,7 +42,7 @@ pub(crate) struct Names {
     entries: HashMap<Host, Entry>,
     hosts: HashMap<IpAddr, Host>,
     given: u32,
-    local: OnceCell<HashMap<String, Ipv4Addr>>,
+    local: OnceCell<HashMap<String, Vec<IpAddr>>>,
     /// Of the host's interfaces, for an address that is dialled with no lookup.
     own: Option<(Instant, Rc<[IpAddr]>)>,
 }
@@ -108,19 +108,22 @@ impl Names {
     }
 
     /// What the host's hosts file gives its loopback for, the sandbox gets its own for.
-    pub(crate) fn local(&self, name: &str) -> Option<Ipv4Addr> {
+    pub(crate) fn local(&self, name: &str) -> Option<Vec<IpAddr>> {
         let read = || {
             let text = std::fs::read("/etc/hosts").unwrap_or_default();
-            let mut local = HashMap::new();
-            for (address, names) in loopback_entries(&String::from_utf8_lossy(&text)) {
-                let IpAddr::V4(address) = address else { continue };
-                local.extend(names.iter().map(|name| (name.to_ascii_lowercase(), address)));
+            let mut local = HashMap::<_, Vec<_>>::new();
+            for (address, names) in
+                hosts_entries(&String::from_utf8_lossy(&text)).filter(|(it, _)| it.is_loopback())
+            {
+                names
+                    .iter()
+                    .for_each(|name| local.entry(name.to_ascii_lowercase()).or_default().push(address));
             }
             local
         };
         match name.rsplit('.').next() {
-            Some("localhost") => Some(Ipv4Addr::LOCALHOST),
-            _ => self.local.get_or_init(read).get(name).copied(),
+            Some("localhost") => Some(LOOPBACKS.into()),
+            _ => self.local.get_or_init(read).get(name).cloned(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use maia_plan::network::loopback_entries;
+use maia_plan::network::{LOOPBACKS, hosts_entries};
 use maia_policy_compiler::Facts;
 
 use super::files::read_regular;
@@ -23,10 +23,16 @@ pub(crate) fn add(facts: &mut Facts) {
             || ["localhost", "ip6-localhost", &host_name].iter().any(|it| it.eq_ignore_ascii_case(first))
     };
     let mut hosts = String::new();
-    for (address, mut names) in loopback_entries(&text) {
+    for (address, mut names) in hosts_entries(&text) {
+        // Programs bind and dial the host's name to reach themselves.
+        let address = if address.is_loopback() { address } else { LOOPBACKS[usize::from(address.is_ipv6())] };
         names.retain(is_own);
         hosts.extend((!names.is_empty()).then(|| format!("{address} {}\n", names.join(" "))));
         facts.own_names.extend(names.iter().map(|name| name.to_ascii_lowercase()));
+    }
+    if !facts.own_names.contains(&host_name.to_ascii_lowercase()) {
+        hosts += &format!("{} {host_name}\n", LOOPBACKS[0]);
+        facts.own_names.push(host_name.to_ascii_lowercase());
     }
     // The domain in the host's name would otherwise be searched, and each name be refused under two spellings.
     let resolver = RESOLVER_SETTINGS.to_owned() + if host_name.contains('.') { "search .\n" } else { "" };

@@ -98,11 +98,11 @@ impl fmt::Display for AddressKind {
     }
 }
 
-/// The lines of a hosts file that lead to the loopback, each with its names.
-pub fn loopback_entries(text: &str) -> impl Iterator<Item = (IpAddr, Vec<&str>)> {
+/// The lines of a hosts file: each address, with its names.
+pub fn hosts_entries(text: &str) -> impl Iterator<Item = (IpAddr, Vec<&str>)> {
     text.lines().filter_map(|line| {
         let mut words = line.split('#').next()?.split_whitespace();
-        Some((words.next()?.parse().ok().filter(IpAddr::is_loopback)?, words.collect()))
+        Some((words.next()?.parse().ok()?, words.collect()))
     })
 }
 

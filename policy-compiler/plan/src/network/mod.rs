@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use address::{AddressKind, OWN_V4, OWN_V6, STAND_INS, classify, loopback_entries};
+pub use address::{AddressKind, OWN_V4, OWN_V6, STAND_INS, classify, hosts_entries};
 pub use rule::{Host, Hosts, Rule, WEB_PORTS, decide};
 pub use spelling::{Misspelling, parse_destination, parse_port};
 
