@@ -102,6 +102,7 @@ class Slow(Count):
     """Reads 300 KB a second, and notes how the stream ended."""
 
     def handle(self) -> None:
+        self.wfile.write(b"hello\n")
         count = 0
         try:
             while piece := self.rfile.read(1 << 16):

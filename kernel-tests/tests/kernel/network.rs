@@ -108,10 +108,10 @@ END
 #[test]
 fn what_was_sent_before_the_end_arrives_however_slowly_and_what_is_cut_is_reset() {
     online(
-        r#"box --net a.test:11 -- python3 -c "$(talk a.test 11); s.sendall(bytes(4000000)); import os; os._exit(0)"; maia node stop >/dev/null
+        r#"box --net a.test:11 -- python3 -c "$(talk a.test 11); s.recv(9); s.sendall(bytes(4000000)); import os; os._exit(0)"; maia node stop >/dev/null
         eventually grep . $WEB/counts; : >$WEB/counts
-        begin --net a.test:11 -- "exec 3>/dev/tcp/a.test/11; head -c 1000000 /dev/zero >&3; echo up; cat /dev/zero >&3"
-        maia session stop $id --grace 0s >/dev/null; eventually grep . $WEB/counts"#,
+        begin --net a.test:11 -- "exec 3>/dev/tcp/a.test/11; echo part >&3; head -1 <&3; sleep 999"
+        pkill -KILL -x -P $(part maia-spawner) maia-keeper; eventually grep . $WEB/counts"#,
         "4000000\nreset",
     );
 }
