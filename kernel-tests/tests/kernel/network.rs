@@ -124,6 +124,15 @@ fn a_host_that_is_allowed_and_does_not_answer_is_told_apart() {
     );
 }
 
+/// It is queued before the keeper has looked at the listener.
+#[test]
+fn the_first_connection_is_reset_like_any_other() {
+    online(
+        r#"box --host-port 12 -- python3 -c "$(talk 127.0.0.1 12); s.recv(1)" 2>&1 | grep -o ^ConnectionResetError"#,
+        "ConnectionResetError",
+    );
+}
+
 #[test]
 fn its_own_servers_keep_their_ports() {
     online(

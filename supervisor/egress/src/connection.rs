@@ -90,6 +90,8 @@ pub(crate) fn tune(socket: &impl AsFd, is_local: bool) -> io::Result<()> {
 
 fn accept(listener: impl AsFd) -> io::Result<(TcpStream, SocketAddr)> {
     let socket = rustix::net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)?;
+    // Not by way of the listener: a connection can be queued before this thread has started.
+    tune(&socket, true)?;
     let stream = TcpStream::from_std(socket.into())?;
     stream.local_addr().map(|dialled| (stream, dialled))
 }

@@ -188,11 +188,8 @@ impl Gate {
 
     /// Returns the post, unless it is kept among the listeners.
     fn take_on(&'static self, role: Role, socket: OwnedFd) -> io::Result<Option<Post>> {
-        match role {
-            Role::Sniffer(family) => sniffer::narrow(&socket, family)?,
-            // What is accepted inherits the options.
-            Role::Listener(_) | Role::Published(_) => connection::tune(&socket, true)?,
-            Role::Resolver => {}
+        if let Role::Sniffer(family) = role {
+            sniffer::narrow(&socket, family)?;
         }
         let socket = Rc::new(Watched::from_std(socket.into())?);
         let post = Post { role, task: spawn_local(self.serve(role, socket.clone())), socket };
