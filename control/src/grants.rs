@@ -53,7 +53,7 @@ pub(crate) async fn publish(turn: Turn<'_>, store: &Store) -> Result<()> {
 
 async fn put_into_effect(change: &Change<'_>, turn: Turn<'_>, grant: Grant) -> Result<OneGrant> {
     publish(turn, &change.service.store).await?;
-    if matches!(grant.subject, Subject::Host { .. }) {
+    if grant.subject.host().is_some() {
         sessions::withdraw_everywhere(change.service).await?;
     }
     Ok(OneGrant { grant })

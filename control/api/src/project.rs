@@ -51,6 +51,12 @@ pub enum Subject {
     },
 }
 
+impl Subject {
+    pub fn host(&self) -> Option<&Rule> {
+        if let Self::Host { net } = self { Some(net) } else { None }
+    }
+}
+
 impl std::fmt::Display for Subject {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {

@@ -2,7 +2,7 @@
 
 use maia_api::event::Happening;
 use maia_api::network::{Allowance, Grant, Granted, Revoke};
-use maia_api::project::{self, Project, Subject};
+use maia_api::project::{self, Project};
 use maia_api::session::{One, Session, State};
 use maia_api::{Code, Error, SessionId, Time, word};
 use maia_plan::network::{Ports, Rule};
@@ -83,9 +83,7 @@ fn add(change: &Change, mut kept: Kept, rules: &[Rule], input: &Grant) -> Result
         ));
     }
     let remembered = grants::hosts_of(store, project.id)?;
-    let remembered = remembered
-        .iter()
-        .filter_map(|it| if let Subject::Host { net } = &it.subject { Some(net) } else { None });
+    let remembered = remembered.iter().filter_map(|it| it.subject.host());
     let own = held.iter().flatten().filter(|it| it.is_in_force() && it.grant_id.is_none()).map(|it| &it.rule);
     let all: Vec<_> = remembered.chain(own).chain(rules).collect();
     if all.len() > MOST_GRANTED
@@ -192,7 +190,9 @@ pub(crate) async fn revoke(change: &Change<'_>, input: Revoke) -> Result<One> {
         }
     }
     if kept.session.state.has_ended() {
-        let is_in_the_way = |it: &project::Grant| matches!(&it.subject, Subject::Host { net } if patterns.iter().any(|pattern| overlaps(pattern, net)));
+        let is_in_the_way = |it: &project::Grant| {
+            it.subject.host().is_some_and(|net| patterns.iter().any(|pattern| overlaps(pattern, net)))
+        };
         if let Some(grant) =
             grants::hosts_of(&change.service.store, kept.session.project_id)?.into_iter().find(is_in_the_way)
         {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use maia_api::Time;
 use maia_api::denial::Refusal;
 use maia_api::network::Allowance;
-use maia_plan::network::{Host, Ports, Proxy, Rule, decide};
+use maia_plan::network::{Host, Ports, Proxy, decide};
 use maia_sandbox::Pace;
 use maia_sandbox::sockets::{Family, PorterChannel, listen_inside, unless_without_ipv6};
 use tokio::io::Interest;
@@ -53,6 +53,14 @@ struct Post {
     role: Role,
     socket: Rc<Watched>,
     task: JoinHandle<()>,
+}
+
+impl Post {
+    /// Returns once the task has let go of the socket.
+    async fn dismiss(&mut self) {
+        self.task.abort();
+        let _ = (&mut self.task).await;
+    }
 }
 
 impl Drop for Post {
@@ -99,8 +107,7 @@ pub(crate) async fn run(setup: Setup, mut inputs: UnboundedReceiver<Input>) {
     };
     gate.has_ended.set(true);
     for mut post in posts.into_iter().chain(gate.listeners.take().into_values()) {
-        post.task.abort();
-        let _ = (&mut post.task).await;
+        post.dismiss().await;
         if matches!(post.role, Role::Sniffer(_) | Role::Listener(_)) {
             while gate.serve_one(post.role, &post.socket).is_ok() {}
         }
@@ -131,16 +138,14 @@ impl Gate {
     async fn enforce(&'static self) {
         self.rules.borrow_mut().retain(Allowance::is_in_force);
         self.observer.allowed(&self.rules.borrow());
-        let rules: Vec<Rule> = self.rules.borrow().iter().map(|it| it.rule.clone()).collect();
-        let mut wanted = self.ports.standing_listeners(rules.iter());
+        let mut wanted = self.ports.standing_listeners(self.rules.borrow().iter().map(|it| &it.rule));
         for (address, host) in self.names.borrow().iter() {
             wanted.extend(self.ports_of(host).into_iter().map(|port| SocketAddr::from((address, port))));
         }
         let wanted = std::collections::HashSet::<_>::from_iter(wanted);
         let unwanted: Vec<_> = self.listeners.borrow_mut().extract_if(|it, _| !wanted.contains(it)).collect();
         for (_, mut post) in unwanted {
-            post.task.abort();
-            let _ = (&mut post.task).await;
+            post.dismiss().await;
         }
         // Those for every address come first, because they make the others needless.
         let (wide, narrow): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|it| it.ip().is_unspecified());

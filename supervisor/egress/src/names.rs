@@ -141,7 +141,7 @@ impl Lookup {
     }
 }
 
-/// As any program of the host's would, in its order of preference.
+/// In the C library's order of preference.
 fn look_up(name: &str) -> Result<Vec<(IpAddr, AddressKind)>, Unresolved> {
     // The standard library keeps only the words of getaddrinfo's error.
     let is_absent =

@@ -16,8 +16,12 @@ fn refusal(cause: Cause, target: String, rule: String, net: Option<Rule>) -> Ref
 }
 
 /// With no port, it is the lookup that was refused.
+fn target(host: &Host, port: Option<u16>) -> String {
+    port.map_or(host.to_string(), |port| format!("{host}:{port}"))
+}
+
 pub(crate) fn no_rule(gate: &Gate, host: &Host, port: Option<u16>) -> Refusal {
-    let target = port.map_or(host.to_string(), |port| format!("{host}:{port}"));
+    let target = target(host, port);
     let other_port = gate.decide(host, None);
     let rule = match &other_port {
         Some(it) => format!("{} ({}) does not allow this port", it.rule, it.origin),
@@ -46,7 +50,7 @@ pub(crate) fn address(
     address: IpAddr,
     kind: AddressKind,
 ) -> Refusal {
-    let target = port.map_or(host.to_string(), |port| format!("{host}:{port}"));
+    let target = target(host, port);
     let rule = format!("{address} is {kind}, and {} ({}) does not pin it", by.rule, by.origin);
     refusal(Cause::Address, target, rule, Some(Rule::allowing(host, port.or(by.rule.port), Some(address))))
 }
