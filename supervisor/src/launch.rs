@@ -181,7 +181,8 @@ impl Launches {
         };
         let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
         let writable = writable.take(MOST_WATCHED).map(|mount| mount.path.clone().into()).collect();
-        let hello = Hello { version: visit::VERSION, session, run, place, enforcement, writable, note };
+        let (version, started_at) = (visit::VERSION, None);
+        let hello = Hello { version, session, run, place, enforcement, writable, note, started_at };
         let (ports, proxy, summary_bytes) =
             (plan.network.ports(), self.proxy.clone(), plan.summary.len() as u64);
         let adopt = Adopt { hello, manner, ports, published, proxy, summary_bytes };

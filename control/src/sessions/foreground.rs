@@ -230,7 +230,7 @@ async fn hand_over(
     visit.send(&visit::Request::Enter(command), &Vec::from_iter(passed.iter().map(AsFd::as_fd))).await?;
     // The keeper drops a visitor that it cannot greet, request and all.
     while let Some(news) = visit.receive().await? {
-        if matches!(news, News::Running(_)) {
+        if matches!(news, News::Hello(_)) {
             return Ok(());
         }
     }

@@ -103,18 +103,22 @@ impl Keeper {
         }
     }
 
+    /// If this fails, it is made up for with the end.
+    pub(super) fn record_start(&self, service: &Service, id: SessionId, at: Time) {
+        let _ = service.write(Durability::Written, |store| {
+            let mut kept: Kept = store.get(id)?;
+            kept.begin_running(store, at, self.sandbox.get().cloned())?;
+            store.put(&kept)
+        });
+    }
+
     /// Returns when the Session's end has been recorded.
     pub(super) async fn watch(self: Rc<Self>, service: &'static Service, id: SessionId) {
         self.catch_up_on_grants(service, id);
         let finished = loop {
             match self.link.receive().await {
                 Ok(Some(News::Running(at))) => {
-                    // If this fails, it is made up for with the end.
-                    let _ = service.write(Durability::Written, |store| {
-                        let mut kept: Kept = store.get(id)?;
-                        kept.begin_running(store, at, self.sandbox.get().cloned())?;
-                        store.put(&kept)
-                    });
+                    self.record_start(service, id, at);
                     self.catch_up_on_grants(service, id);
                 }
                 Ok(Some(News::Output)) => {

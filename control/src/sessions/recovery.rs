@@ -98,6 +98,7 @@ async fn identify(service: &'static Service, sandbox: SandboxId, visit: Visit) -
         found => found,
     };
     let kept = kept.ok().filter(|kept| kept.session.run == hello.run && !kept.session.state.has_ended())?;
+    hello.started_at.into_iter().for_each(|at| keeper.record_start(service, hello.session, at));
     inherit(service, keeper, sandbox, &kept);
     Some((hello.session, hello.run))
 }

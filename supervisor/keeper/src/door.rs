@@ -65,14 +65,12 @@ impl Door {
         self.visitors.iter().map(move |visitor| (visitor.channel.as_fd(), events(visitor)))
     }
 
-    /// Lets in a visitor, who is told the `story` so far.
-    pub(crate) fn admit(&mut self, story: Option<News>) {
+    pub(crate) fn admit(&mut self) {
         let Some((stream, _)) = self.listener.accept().ok().filter(|(it, _)| peer_is(it, self.owner)) else {
             return;
         };
         let mut visitor = Visitor::new(stream);
-        let mut greeting = std::iter::once(News::Hello(self.hello.clone().into())).chain(story);
-        if greeting.all(|news| visitor.tell(&news)) {
+        if visitor.tell(&News::Hello(self.hello.clone().into())) {
             self.visitors.push(visitor);
         }
     }

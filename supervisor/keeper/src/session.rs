@@ -55,7 +55,6 @@ pub(crate) struct Session {
     journal: Journal,
     misses: Misses,
     meters: Meters,
-    started_at: Option<Time>,
     clock: Clock,
     is_paused: bool,
 }
@@ -86,7 +85,6 @@ impl Session {
             journal,
             misses: Misses::default(),
             meters: post.meters,
-            started_at: None,
             is_paused: false,
         };
         let second = supervisor.take_descriptor()?;
@@ -127,7 +125,7 @@ impl Session {
                 break Outcome::CallerGone;
             }
             if ready.contains(&Source::Listener) {
-                self.door.admit(self.started_at.map(News::Running));
+                self.door.admit();
             }
             if ready.contains(&Source::Visitor) {
                 self.door
@@ -200,7 +198,7 @@ impl Session {
                 (Report::Ended(ending, traffic), _) => return Some(Outcome::Ended(ending, Some(traffic))),
                 (Report::Failed(failure), _) => {
                     let error = to_error(failure);
-                    let has_run = self.started_at.is_some() && error.code == Code::Failed;
+                    let has_run = self.door.hello.started_at.is_some() && error.code == Code::Failed;
                     return Some(Outcome::Failed(
                         if has_run { Reason::Lost } else { Reason::LaunchFailed },
                         error,
@@ -214,10 +212,13 @@ impl Session {
                     .journal
                     .note_gap("system calls are not counted, because another program watches the Node's"),
                 (Report::Missed(miss), _) => self.misses.note(miss),
-                (Report::Running, _) => self.door.tell(&News::Running(*self.started_at.insert(Time::now()))),
+                (Report::Running, _) => {
+                    let now = *self.door.hello.started_at.insert(Time::now());
+                    self.door.tell(&News::Running(now));
+                }
                 (report, Some(caller)) => {
                     caller.pass_out(&report, &mut self.init);
-                    self.started_at.get_or_insert_with(Time::now);
+                    self.door.hello.started_at.get_or_insert_with(Time::now);
                 }
                 (_, None) => {}
             }
@@ -302,7 +303,7 @@ impl Session {
             (outcome.for_caller(end.reason), out_of_memory(&end.usage, &self.door.hello.enforcement.limits));
         let stop_note = if let Some(Cause::Ordered(note)) = self.clock.cause { Some(note) } else { None };
         let finished = Finished {
-            started_at: self.started_at,
+            started_at: self.door.hello.started_at,
             at: Time::now(),
             end,
             stop_note,

@@ -43,7 +43,7 @@ pub enum Request {
 pub enum News {
     /// First, on every connection to the keeper's socket.
     Hello(Box<Hello>),
-    /// The command's program has been loaded.
+    /// The command's program has been loaded, since the hello.
     Running(Time),
     Output,
     Denials(Denials),
@@ -62,6 +62,8 @@ pub struct Hello {
     pub writable: Vec<Bytes>,
     /// What the Node gave at the launch.
     pub note: String,
+    /// Here and not in a message of its own, so that a Node never knows of a Session without knowing that it runs.
+    pub started_at: Option<Time>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
