@@ -26,7 +26,7 @@ fn bubblewrap(rig: &Rig, workspace: &Path, is_wanted: impl Fn(&Path) -> bool) ->
             _ if !is_wanted(Path::new(path)) => continue,
             (_, Ok(target)) => command.arg("--symlink").arg(target).arg(path),
             (Some("read" | "layered"), _) => command.args(["--ro-bind", path, path]),
-            (Some("write"), _) => command.args(["--bind", path, path]),
+            (Some("write" | "git"), _) => command.args(["--bind", path, path]),
             (Some("private"), _) => command.args(["--tmpfs", path]),
             _ => continue,
         };

@@ -3,6 +3,7 @@
 //! `bench/run [SECTION...]` builds and runs it.
 
 mod client;
+mod git;
 mod governor;
 mod idle;
 mod launch;
@@ -19,12 +20,13 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 13] = [
+const SECTIONS: [Section; 14] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
     ("scale", launch::scale),
     ("work", work::inside_and_outside),
+    ("git", git::inside_and_outside),
     ("network", network::beside_relays),
     ("explain", work::watched),
     ("sessions", sessions::small_and_large),

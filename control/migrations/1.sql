@@ -55,6 +55,8 @@ END;
 CREATE TABLE recipes (session TEXT PRIMARY KEY, recipe TEXT NOT NULL);
 -- Sessions that wait for room, in order. The ticket holds the caller's variables, until the Session has started.
 CREATE TABLE queue (seq INTEGER PRIMARY KEY, session TEXT NOT NULL UNIQUE, ticket TEXT NOT NULL);
+-- Sessions that have ended, and whose workspace is still to be looked over.
+CREATE TABLE reviews (session TEXT PRIMARY KEY);
 -- The memory that each command needed in its last few runs.
 CREATE TABLE peaks (seq INTEGER PRIMARY KEY, command TEXT NOT NULL, bytes INTEGER NOT NULL);
 CREATE INDEX peaks_by_command ON peaks (command);

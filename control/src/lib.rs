@@ -5,6 +5,7 @@ mod change;
 mod connection;
 mod dispatch;
 mod events;
+mod git;
 mod governor;
 mod grants;
 mod holds;
@@ -73,6 +74,7 @@ pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
         // A full disk must not keep the Node from starting.
         let _ = service.write(Durability::Written, |store| store.tell_all(Told::of(Happening::NodeStarted)));
         sessions::recover(service, survivors).await.map_err(|error| io::Error::other(error.message))?;
+        sessions::resume_reviews(service).map_err(|error| io::Error::other(error.message))?;
         spawn_local(governor::sample_for_ever(service));
         spawn_local(sessions::serve_queue(service));
         let served = tokio::select! { failed = accept(service, listener) => failed,

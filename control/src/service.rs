@@ -51,6 +51,10 @@ pub(crate) struct Live {
     pub(crate) keepers: RefCell<HashMap<SessionId, Rc<Keeper>>>,
     pub(crate) unrecorded: Unrecorded,
     pub(crate) commands: RefCell<HashSet<CommandId>>,
+    /// Sessions whose workspace is being looked over.
+    pub(crate) reviews: RefCell<HashSet<SessionId>>,
+    /// Workspaces and repositories that the Node's git is at work on.
+    pub(crate) claims: RefCell<HashSet<PathBuf>>,
     /// Readers who are waiting for an event.
     pub(crate) followers: Cell<usize>,
     /// A Session has got its keeper.

@@ -55,6 +55,11 @@ impl Turn<'_> {
         Ok(())
     }
 
+    /// Those that came with the last answer.
+    pub(crate) fn descriptors(&self) -> Vec<OwnedFd> {
+        self.supervisor.link.channel.borrow_mut().take_descriptors()
+    }
+
     /// If the supervisor has gone, this never returns: control ends too, and the next Node finds out what was done.
     pub(crate) async fn ask<T: TryFrom<Answer>>(
         &self,

@@ -20,6 +20,16 @@ pub fn prints(script: &str, expected: &str) {
     }
 }
 
+/// The script prints `expected` in a repository with one commit, for each kind of user whose Sessions can commit.
+#[track_caller]
+pub fn in_repository(script: &str, expected: &str) {
+    let users = Vec::from_iter(User::all().into_iter().filter(|user| user.has_fuse()));
+    assert!(!users.is_empty(), "the tests of git need /dev/fuse");
+    for user in users {
+        World::new(user, Confinement::Maia).assert_prints(&format!("repository\n{script}"), expected);
+    }
+}
+
 /// The control for a denial that [`denied`] cannot express.
 #[track_caller]
 pub fn prints_unconfined(script: &str, expected: &str) {

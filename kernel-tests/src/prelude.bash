@@ -102,3 +102,14 @@ denials() {
 talk() {
     echo "import socket, sys; s = socket.create_connection(('$1', $2))"
 }
+
+# repository [FOLDER]: makes one on the branch main, with the file `a` in a commit called base.
+repository() {
+    printf '[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n' >~/.gitconfig
+    git init -q "${1:-.}" && echo a >"${1:-.}/a" && git -C "${1:-.}" add a && git -C "${1:-.}" commit -qm base
+}
+
+# reasons PATTERN: how many of the last Session's refusals in a git folder give such a reason, as 0 or 1.
+reasons() {
+    field 'items[] | select(.cause == "git").rule' why | grep -c -m1 "$1"
+}

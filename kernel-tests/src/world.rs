@@ -1,5 +1,6 @@
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -38,6 +39,13 @@ impl User {
             has_both
         });
         [Self::Invoker].into_iter().chain(HAS_BOTH.then_some(Self::Ordinary)).collect()
+    }
+
+    pub fn has_fuse(self) -> bool {
+        match self {
+            Self::Invoker => File::options().read(true).write(true).open("/dev/fuse").is_ok(),
+            Self::Ordinary => fs::metadata("/dev/fuse").is_ok_and(|device| device.mode() & 0o006 == 0o006),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Diagnostics, Problem, nearest};
-use crate::host::{Entry, Facts, Host, is_reserved};
+use crate::host::{Entry, Facts, Host, is_reserved, is_state};
 use crate::jsonc::Document;
 use crate::network::everywhere;
 use crate::profile::{MAX_RULES, Profile, too_many_rules};
@@ -148,7 +148,7 @@ impl Chain {
         let file = root.join(REPOSITORY_PROFILES).join(name);
         let origin = Origin::BuiltIn("a repository's profile");
         let resolved = diagnostics.keep(&origin, context.resolve(&file))?;
-        let is_present = resolved.entry != Entry::Missing && !resolved.path.starts_with(&context.facts.state);
+        let is_present = resolved.entry != Entry::Missing && !is_state(&resolved.path, &context.facts.state);
         is_present.then(|| Self::follow(context, Some(&(file.into(), origin)), root, diagnostics))
     }
 
@@ -177,7 +177,7 @@ impl Chain {
 
 /// Whether `file` is among the profiles of any repository, not only the current one.
 fn is_in_repository_folder(context: Context, file: &Path) -> bool {
-    !file.starts_with(&context.facts.state)
+    !is_state(file, &context.facts.state)
         && file.ancestors().any(|folder| folder.ends_with(REPOSITORY_PROFILES))
 }
 
@@ -185,7 +185,7 @@ fn is_in_repository_folder(context: Context, file: &Path) -> bool {
 fn folders(facts: &Facts) -> [(ProfileSource, PathBuf); 2] {
     [
         (ProfileSource::User, facts.state.join(USER_PROFILES)),
-        (ProfileSource::Repository, facts.workspace.root.join(REPOSITORY_PROFILES)),
+        (ProfileSource::Repository, facts.workspace.checkout().join(REPOSITORY_PROFILES)),
     ]
 }
 

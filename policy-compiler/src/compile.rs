@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use maia_plan::{Bytes, Origin, Plan};
+use maia_plan::{Bytes, Origin, Plan, Wishes};
 
 use crate::ceiling::Ceiling;
 use crate::chain::Chain;
@@ -83,6 +83,9 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
         folder: facts.folder.clone(),
         report: String::new(),
         summary: String::new(),
+        vacancies: files.protections.vacancies.clone(),
+        wishes: wishes(facts, asked),
+        git_fallback: files.protections.git_fallback.clone(),
     };
     let profile_name =
         flags.execution_profile.as_ref().map_or(chain.base.name().into(), |it| it.display().to_string());
@@ -91,6 +94,16 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     let report = policy.report();
     policy.plan.report = serde_json::to_string_pretty(&report).expect("a report is plain data");
     policy.plan.summary = report.summary();
-    policy.plan.mounts = mounts::lay_out(context, &policy);
+    policy.plan.mounts = mounts::lay_out(context, &policy.files, &policy.plan.report);
     Some(policy)
+}
+
+/// A repository's profile may have them too: they give a Session nothing that it would not have had.
+fn wishes(facts: &Facts, Asked { chain, narrowings, flagged, ceiling }: Asked) -> Wishes {
+    let profiles =
+        || [&ceiling.profile, &chain.trusted].into_iter().chain(narrowings.iter().map(|it| &it.profile));
+    // A profile's wish for a worktree has come true in one.
+    let base = profiles().find_map(|it| it.base.clone()).filter(|_| facts.workspace.made.is_none());
+    let snapshot = flagged.snapshot.or(profiles().find_map(|it| it.snapshot));
+    Wishes { base: flagged.base.clone().or(base), snapshot: snapshot.unwrap_or_default() }
 }

@@ -9,8 +9,8 @@ use crate::chain::BuiltInProfile;
 use crate::diagnostic::{Diagnostics, Problem};
 use crate::host::{Entry, is_in_system_folder, is_reserved, is_system_folder};
 use crate::paths::Located;
-use crate::protections;
-use crate::resolve::{Context, Link, Resolved};
+use crate::protections::{self, Protections};
+use crate::resolve::{Context, Resolved};
 use crate::tree::{Access, Role, Rule, RuleTree};
 
 /// What the Session sees of the file system.
@@ -22,8 +22,7 @@ pub(crate) struct FileRules {
     pub(crate) private: BTreeMap<PathBuf, Private>,
     /// The links that granted paths were named through, with their targets.
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
-    /// Links that lead to something hidden or read-only.
-    pub(crate) pinned_links: Vec<Link>,
+    pub(crate) protections: Protections,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,19 +56,21 @@ pub(crate) fn locate_home(context: Context, diagnostics: &mut Diagnostics) -> Op
     diagnostics.keep(&Origin::BuiltIn("the private home"), home)
 }
 
+fn to_read(path: &Path, role: Role, purpose: &'static str) -> Located {
+    Located { path: path.into(), links: Vec::new(), rule: Rule::built_in(Access::Read, role, purpose) }
+}
+
+pub(crate) fn system_rules(context: Context) -> Vec<Located> {
+    let system = base::SYSTEM_FOLDERS.iter().map(Path::new).filter(|folder| context.exists(folder));
+    let system = system.map(|folder| to_read(folder, Role::Base, "the system's folders"));
+    system.chain(protections::system_secrets(context)).collect()
+}
+
 /// What a Session sees unless a rule of the user's covers it.
 pub(crate) fn default_rules(context: Context, toolchains: Vec<Located>, is_read_only: bool) -> Vec<Located> {
-    let built_in = |path: &Path, role, purpose| Located {
-        path: path.into(),
-        links: Vec::new(),
-        rule: Rule::built_in(Access::Read, role, purpose),
-    };
-    let system = base::SYSTEM_FOLDERS.iter().map(Path::new).filter(|folder| context.exists(folder));
-    let mut rules: Vec<_> =
-        system.map(|folder| built_in(folder, Role::Base, "the system's folders")).collect();
+    let mut rules = system_rules(context);
     let git_folder = context.facts.workspace.git_folder.as_ref();
-    rules.extend(git_folder.map(|folder| built_in(folder, Role::Plain, protections::GIT_FOLDER)));
-    rules.extend(protections::system_secrets(context));
+    rules.extend(git_folder.map(|folder| to_read(folder, Role::Plain, "the workspace's git folder")));
     rules.extend(toolchains.into_iter().map(|mut found| {
         // A cache's private layer is kept with the private home.
         if is_read_only && found.rule.role == Role::PackageCache {

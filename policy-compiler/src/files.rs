@@ -58,7 +58,7 @@ pub(crate) fn settle_files(
     let mut tree = builder.build(chain.base, &explicit);
     // Before any narrowing, which could otherwise change what counts as protected.
     let policy_files: Vec<_> = chain.files().chain(&ceiling.files).cloned().collect();
-    let mut pinned_links = protections::apply(context, &mut tree, &explicit, &policy_files, diagnostics);
+    let mut protections = protections::apply(context, &mut tree, &explicit, &policy_files, diagnostics);
 
     let bounds = bounds(context, asked, &tree, variables, diagnostics);
     for rules in &bounds {
@@ -70,8 +70,9 @@ pub(crate) fn settle_files(
 
     let restrictions =
         explicit.iter().copied().chain(bounds.iter().flatten()).chain(&ceiling.paths).chain(&ceiling.outer);
-    pinned_links
-        .extend(restrictions.filter(|it| it.rule.access < Access::Write).flat_map(|it| it.links.clone()));
+    let restrictions = restrictions.filter(|it| it.rule.access < Access::Write);
+    protections.links.extend(restrictions.clone().flat_map(|it| it.links.clone()));
+    protections.git_fallback = protections::settle_views(context, &mut tree, restrictions);
     let shown = explicit.iter().copied().chain(&defaults).filter(|it| tree.access(&it.path) > Access::Deny);
     let spelled = spelled_folder(context);
     let links =
@@ -82,7 +83,7 @@ pub(crate) fn settle_files(
     let mut located = toolchains.variables;
     located.extend(spelled.map(|(_, path)| ("PWD", path.into())));
     located.push(("GIT_CONFIG_SYSTEM", Path::new(base::OWN_FOLDER).join("gitconfig").into()));
-    Some((FileRules { tree, private, links, pinned_links }, located))
+    Some((FileRules { tree, private, links, protections }, located))
 }
 
 /// Each is a set of rules that the Session may not exceed.

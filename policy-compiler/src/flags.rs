@@ -12,7 +12,7 @@ use crate::limits::Limit;
 use crate::network::NetworkKey;
 use crate::profile::{PathRule, Profile, VariableRule};
 use crate::tree::Access;
-use crate::values::check_variable_name;
+use crate::values::{check_ref, check_variable_name};
 
 /// The flags as they were typed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,8 @@ pub struct Flags {
     pub net: Vec<String>,
     pub host_port: Vec<String>,
     pub publish: Vec<String>,
+    pub base: Option<String>,
+    pub snapshot: bool,
 }
 
 pub(crate) fn flag_origin(name: &str, value: impl AsRef<OsStr>) -> Origin {
@@ -48,7 +50,9 @@ impl Flags {
     pub(crate) fn to_profile(&self, diagnostics: &mut Diagnostics) -> Profile {
         let extends = self.execution_profile.as_ref();
         let extends = extends.map(|name| (name.0.clone(), flag_origin("execution-profile", &name.0)));
-        let mut profile = Profile { extends, ..Profile::default() };
+        let mut profile = Profile { extends, snapshot: self.snapshot.then_some(true), ..Profile::default() };
+        profile.base =
+            self.base.as_ref().and_then(|base| diagnostics.keep(&flag_origin("base", base), check_ref(base)));
 
         for (access, paths) in
             [(Access::Read, &self.read), (Access::Write, &self.write), (Access::Deny, &self.deny)]

@@ -4,10 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use maia_plan::base;
 use maia_plan::network::Rule;
+use maia_plan::{OwnBranch, base};
+use serde::{Deserialize, Serialize};
 
-use crate::Admission;
+use crate::{Admission, Control};
 
 /// Questions about the caller's environment and the file system. Every path asked about is absolute, with no
 /// link before its last part.
@@ -26,8 +27,8 @@ pub trait Host {
     /// with its target if it is a link, and must always answer the same, so the result can be remembered.
     fn list_selected(&self, folder: &Path, select: fn(&Path, Option<&Path>) -> bool) -> Vec<PathBuf>;
 
-    /// The files that decide how git and Maia treat the repositories that are known to lie in `folder`.
-    fn nested_controls(&self, folder: &Path) -> Vec<PathBuf>;
+    /// What steers the host's tools, in `folder` or for a repository around it. Not all of it exists.
+    fn controls(&self, folder: &Path) -> Vec<(PathBuf, Control)>;
 
     /// Whether a Session was ever granted writing to `path` or to a folder that holds it.
     fn was_writable(&self, path: &Path) -> bool;
@@ -93,6 +94,9 @@ pub struct Facts {
     pub own_names: Vec<String>,
     /// The hosts that were remembered for the Project, each with its grant's ID.
     pub remembered: Vec<(Rule, String)>,
+    pub has_fuse: bool,
+    /// Where the user's own settings have git look for hooks, from the top of each work tree.
+    pub git_hooks: Option<PathBuf>,
 }
 
 /// All paths are free of links.
@@ -102,10 +106,44 @@ pub struct Workspace {
     /// Git work trees that hold the root. Their restrictions still apply, or making a nested repository would
     /// be a way to shed them.
     pub enclosing: Vec<PathBuf>,
-    /// The folder that a `.git` file points to, if that points back. It is shown read-only.
+    /// The git folder that a `.git` file leads to, if that points back. It is shown with the workspace.
     pub git_folder: Option<PathBuf>,
-    /// The folder that a `.git` file names, whatever it says. It is never writable.
+    /// The folder that a `.git` file names, whatever it says.
     pub claimed_git_folder: Option<PathBuf>,
+    /// Set if Maia made it, for `--base`.
+    pub made: Option<MadeWorktree>,
+}
+
+impl Workspace {
+    /// Whose profiles apply. Those in a worktree are of whatever commit it was made from.
+    pub fn checkout(&self) -> &Path {
+        self.made.as_ref().map_or(&self.root, |made| &made.checkout)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MadeWorktree {
+    /// The work tree that it was asked for in.
+    #[serde(with = "maia_plan::bytes")]
+    pub checkout: PathBuf,
+    #[serde(with = "maia_plan::bytes")]
+    pub project: PathBuf,
+    pub own: OwnBranch,
+}
+
+impl MadeWorktree {
+    /// In the Node's state. Each worktree has a folder in it, which holds the work tree and its [`Self::FILE`].
+    pub const FOLDER: &str = "worktrees";
+    pub const FILE: &str = "origin.json";
+}
+
+/// The work trees that Maia keeps among its `state` are not part of it.
+pub(crate) fn is_state(path: &Path, state: &Path) -> bool {
+    let is_work_tree = |inside: &Path| {
+        inside.starts_with(MadeWorktree::FOLDER)
+            && inside.iter().nth(2).is_some_and(|name| name != MadeWorktree::FILE)
+    };
+    path.strip_prefix(state).is_ok_and(|inside| !is_work_tree(inside))
 }
 
 /// Who a Session is on the host.
@@ -130,7 +168,7 @@ pub fn workspace_objection(folder: &Path, homes: &[&Path], state: &Path) -> Opti
         Some("it is your home folder")
     } else if homes.iter().any(|home| home.starts_with(folder)) {
         Some("it holds your home folder")
-    } else if state.starts_with(folder) || folder.starts_with(state) {
+    } else if state.starts_with(folder) || is_state(folder, state) {
         Some("it overlaps Maia's own state")
     } else if is_one_of(SHARED_FOLDERS) || folder.parent() == Some(Path::new("/run/user")) {
         Some("other programs share it")

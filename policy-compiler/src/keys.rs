@@ -23,6 +23,8 @@ pub(crate) enum Meaning {
     Paths(Access),
     Pass,
     Set,
+    Base,
+    Snapshot,
     Limit(Limit),
     Network(NetworkKey),
     /// Part of the format, but not something that this version can enforce.
@@ -52,7 +54,7 @@ pub(crate) const PROFILE: &[Key] = &[
     key("limits", Meaning::Section(LIMITS), "What the Session may use."),
     key(NETWORK_SECTION, Meaning::Section(NETWORK), "What it may reach beyond its own loopback."),
     key("connection", Meaning::Unavailable, "model connections"),
-    key("workspace", Meaning::Unavailable, "worktrees and snapshots"),
+    key("workspace", Meaning::Section(WORKSPACE), "How its work is kept apart, to be reviewed or undone."),
     key("permission", Meaning::Unavailable, "approval of an agent's tool calls"),
 ];
 
@@ -75,6 +77,11 @@ const NETWORK: &[Key] = &[
         Meaning::Network(NetworkKey::Publish),
         "Ports to offer on the host's loopback: [HOSTPORT:]PORT.",
     ),
+];
+
+const WORKSPACE: &[Key] = &[
+    key("base", Meaning::Base, "Work in a new worktree and branch made from this ref."),
+    key("snapshot", Meaning::Snapshot, "Record the checkout first, for `session diff` and `session undo`."),
 ];
 
 const LIMITS: &[Key] = &[
@@ -126,7 +133,10 @@ fn section_schema(keys: &[Key]) -> Value {
     let describe = |key: &Key| {
         let mut schema = match key.meaning {
             Meaning::Section(keys) => section_schema(keys),
-            Meaning::Remark | Meaning::Description | Meaning::Extends => json!({ "type": "string" }),
+            Meaning::Remark | Meaning::Description | Meaning::Extends | Meaning::Base => {
+                json!({ "type": "string" })
+            }
+            Meaning::Snapshot => json!({ "type": "boolean" }),
             Meaning::Paths(_) | Meaning::Pass | Meaning::Network(NetworkKey::Allow) => {
                 json!({ "type": "array", "items": { "type": "string", "minLength": 1 } })
             }

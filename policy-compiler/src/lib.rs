@@ -3,13 +3,16 @@
 //! The crate does no I/O. What it needs to know of the file system it asks of a [`Host`].
 #![forbid(unsafe_code)]
 
+mod address;
 mod admission;
 mod ceiling;
 mod chain;
 mod compile;
+mod controls;
 mod credentials;
 mod diagnostic;
 mod environment;
+mod errand;
 mod explain;
 mod file_rules;
 mod files;
@@ -36,13 +39,18 @@ mod toolchains;
 mod tree;
 mod values;
 
+pub use address::without_credentials;
 pub use admission::{Admission, examine, work_tree_of_profile};
 pub use chain::{ListedProfile, ProfileSource, list_profiles};
 pub use compile::{Policy, compile};
+pub use controls::{Control, is_run_by_host};
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Problem, Subject};
+pub use errand::Errand;
 pub use explain::{Explanation, Operation, Verdict};
 pub use flags::{Flags, spell_flag};
-pub use host::{Entry, Facts, Host, Identity, Workspace, belongs_to_system, workspace_objection};
+pub use host::{
+    Entry, Facts, Host, Identity, MadeWorktree, Workspace, belongs_to_system, workspace_objection,
+};
 pub use keys::schema;
 pub use limits::{change_limits, default_limits};
 pub use network::{check_grant, parse_revocation};

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use maia_plan::{Mount, MountKind, Origin, ReadView, Reader, Site, SocketWall, base};
 
-use crate::compile::Policy;
-use crate::file_rules::Private;
+use crate::file_rules::{FileRules, Private};
 use crate::host::{Entry, Identity, belongs_to_system, is_in_system_folder, is_reserved, is_system_folder};
 use crate::resolve::Context;
 use crate::tree::{Access, Role, Rule};
@@ -40,15 +39,14 @@ enum Showing {
     },
 }
 
-pub(crate) fn lay_out(context: Context, policy: &Policy) -> Vec<Mount> {
-    let files = &policy.files;
+pub(crate) fn lay_out(context: Context, files: &FileRules, report: &str) -> Vec<Mount> {
     let report_path = Path::new(base::OWN_FOLDER).join("policy.json");
 
     // Later sources win a path.
     let mut items = BTreeMap::new();
     items.extend(files.links.iter().map(|(path, target)| (&**path, Item::Link(target))));
     items.extend(context.facts.stand_ins.iter().map(|(path, contents)| (&**path, Item::File(contents))));
-    items.insert(&report_path, Item::File(policy.plan.report.as_bytes()));
+    items.insert(&report_path, Item::File(report.as_bytes()));
     items.extend(files.tree.iter().map(|(path, rule)| (path, Item::Rule(rule))));
     items.extend(files.private.iter().map(|(path, private)| (&**path, Item::Private(*private))));
 
@@ -63,7 +61,7 @@ pub(crate) fn lay_out(context: Context, policy: &Policy) -> Vec<Mount> {
             Item::File(contents) => walk.file(path, contents, files.tree.decide(path).map(|(_, rule)| rule)),
         }
     }
-    walk.fixed.extend(files.pinned_links.iter().map(|link| &*link.path));
+    walk.fixed.extend(files.protections.links.iter().map(|link| &*link.path));
     walk.pin();
     walk.mounts
 }
@@ -127,7 +125,9 @@ impl<'a> Walk<'a> {
         }
         let adds_nothing = match self.showing() {
             Showing::Host { access: shown, owner: shown_owner, .. } => {
-                shown == access && role != Role::PackageCache && (owner.is_none() || owner == shown_owner)
+                shown == access
+                    && !matches!(role, Role::PackageCache | Role::Git)
+                    && (owner.is_none() || owner == shown_owner)
             }
             _ => false,
         };
@@ -136,6 +136,11 @@ impl<'a> Walk<'a> {
             return;
         }
         let kind = match (access, role) {
+            (_, Role::Git) => {
+                let workspace = &self.context.facts.workspace;
+                let made = workspace.made.as_ref().filter(|_| workspace.git_folder.as_deref() == Some(path));
+                MountKind::Git(made.map(|made| made.own.clone()))
+            }
             (Access::Write, _) => MountKind::Write { pinned: Vec::new() },
             (_, Role::Protected) if matches!(self.showing(), Showing::Host { access: Access::Write, .. }) => {
                 MountKind::Protect

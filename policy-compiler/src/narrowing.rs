@@ -8,6 +8,7 @@ use maia_plan::Origin;
 
 use crate::admission::Admission;
 use crate::chain::{BuiltInProfile, Chain, DEFAULT_PROFILE, REPOSITORY_PROFILES};
+use crate::controls::is_run_by_host;
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::environment;
 use crate::file_rules::tree_of;
@@ -42,14 +43,24 @@ impl<'a> Narrowing<'a> {
             [(_, only)] => only.clone(),
             _ => sha256(sources.iter().map(|(_, digest)| format!("{digest}\n")).collect::<String>()),
         };
-        let admission =
-            Admission { workspace: root.into(), file: sources[0].0.clone(), digest, adds: Vec::new() };
+        let admission = Admission {
+            workspace: holder_of_profiles(context, root).into(),
+            file: sources[0].0.clone(),
+            digest,
+            adds: Vec::new(),
+        };
         let (profile, base) = (std::mem::take(&mut chain.narrowing), std::mem::take(&mut chain.base));
         let mut narrowing = Self { root, profile, base, admission, standing: Standing::Unknown };
-        let describe =
-            |rule: &PathRule| format!("{} {}", rule.access.name(), narrowing.follow(context, rule).display());
+        // As the person was shown it, who admitted it for the checkout.
+        let describe = |rule: &PathRule| {
+            let path = narrowing.follow(context, rule);
+            let shown = path.strip_prefix(root).map(|inside| narrowing.admission.workspace.join(inside));
+            format!("{} {}", rule.access.name(), shown.as_ref().unwrap_or(&path).display())
+        };
         narrowing.admission.adds = narrowing.requests(context).map(describe).collect();
-        if let Some(admitted) = context.host.admission(root, &narrowing.admission.file) {
+        if let Some(admitted) =
+            context.host.admission(&narrowing.admission.workspace, &narrowing.admission.file)
+        {
             let (now, shown) = (&narrowing.admission, BTreeSet::from_iter(&admitted.adds));
             let is_same =
                 admitted.digest == now.digest && now.adds.iter().all(|addition| shown.contains(addition));
@@ -77,7 +88,8 @@ impl<'a> Narrowing<'a> {
         // In its own work tree it may name what the default profile gives, even when this launch has less.
         match path.strip_prefix(self.root) {
             Ok(inside) => {
-                rule.access == Access::Write && (inside.starts_with(".git") || inside.starts_with(".maia"))
+                rule.access == Access::Write
+                    && inside.iter().any(|name| name == ".git" || is_run_by_host(name))
             }
             Err(_) => rule.access > granted.access(path),
         }
@@ -125,6 +137,11 @@ impl<'a> Narrowing<'a> {
     }
 }
 
+fn holder_of_profiles<'a>(context: Context<'a>, root: &'a Path) -> &'a Path {
+    let workspace = &context.facts.workspace;
+    if root == workspace.root { workspace.checkout() } else { root }
+}
+
 /// Takes the narrowing part out of `chain`, and adds the profiles that apply unasked.
 pub(crate) fn gather_narrowings<'a>(
     context: Context<'a>,
@@ -135,14 +152,16 @@ pub(crate) fn gather_narrowings<'a>(
     let mut narrowings = Vec::from_iter(Narrowing::take(context, &workspace.root, chain));
     // A Session could make a nested repository, with a looser profile under the name that the user will ask for.
     let named =
-        chain.files().find_map(|file| file.strip_prefix(workspace.root.join(REPOSITORY_PROFILES)).ok());
+        chain.files().find_map(|file| file.strip_prefix(workspace.checkout().join(REPOSITORY_PROFILES)).ok());
     let named = named.map(|name| name.as_os_str().to_owned()).filter(|name| name != DEFAULT_PROFILE);
     let namesakes = workspace.enclosing.iter().filter_map(|root| Some((root, named.as_deref()?)));
     let defaults = std::iter::once(&workspace.root)
         .chain(&workspace.enclosing)
         .map(|root| (root, DEFAULT_PROFILE.as_ref()));
     for (root, name) in defaults.chain(namesakes) {
-        if let Some(mut found) = Chain::of_repository(context, root, name, diagnostics) {
+        if let Some(mut found) =
+            Chain::of_repository(context, holder_of_profiles(context, root), name, diagnostics)
+        {
             narrowings.extend(Narrowing::take(context, root, &mut found));
             found.sources.retain(|source| !chain.sources.contains(source));
             chain.sources.extend(found.sources);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use maia_plan::Origin;
 
 use crate::diagnostic::{Diagnostics, Problem, nearest};
-use crate::host::{Entry, Identity, belongs_to_system, is_reserved};
+use crate::host::{Entry, Identity, belongs_to_system, is_reserved, is_state};
 use crate::profile::PathRule;
 use crate::resolve::{Context, Link, Resolved};
 use crate::tree::{Access, Rule};
@@ -120,7 +120,7 @@ pub(crate) fn check_grant(context: Context, access: Access, resolved: &Resolved)
     let path = resolved.path.display();
     let writes_as_stranger = access == Access::Write && context.facts.identity == Identity::Unused;
     match resolved.entry {
-        _ if resolved.path.starts_with(&context.facts.state) => Err(Problem::new(
+        _ if is_state(&resolved.path, &context.facts.state) => Err(Problem::new(
             format!("{path} is part of Maia's own state"),
             "remove the rule; no Session may see it",
         )),

@@ -12,7 +12,7 @@ use crate::keys::{self, Key, Meaning};
 use crate::limits::LimitRules;
 use crate::network::NetworkRules;
 use crate::tree::Access;
-use crate::values::check_variable_name;
+use crate::values::{check_ref, check_variable_name};
 
 pub(crate) const MAX_PROFILE_BYTES: usize = 1 << 20;
 /// Paths, variables and hosts, in a profile with all that it extends and the flags.
@@ -28,6 +28,8 @@ pub(crate) struct Profile {
     /// It has the section, even if that is empty.
     pub(crate) speaks_of_network: bool,
     pub(crate) limits: LimitRules,
+    pub(crate) base: Option<String>,
+    pub(crate) snapshot: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -67,6 +69,7 @@ impl Profile {
         self.variables.splice(0..0, parent.variables);
         self.network.splice(0..0, parent.network);
         self.speaks_of_network |= parent.speaks_of_network;
+        (self.base, self.snapshot) = (self.base.take().or(parent.base), self.snapshot.or(parent.snapshot));
         for (limit, rule) in parent.limits {
             self.limits.entry(limit).or_insert(rule);
         }
@@ -122,6 +125,10 @@ impl Reader<'_> {
                 self.profile.description = Some(text.value.to_string())
             }
             (Meaning::Extends, _) => self.profile.extends = self.text(value).map(|name| (name, origin)),
+            (Meaning::Base, Value::StringLit(text)) => {
+                self.profile.base = self.diagnostics.keep(&origin, check_ref(&text.value))
+            }
+            (Meaning::Snapshot, Value::BooleanLit(wanted)) => self.profile.snapshot = Some(wanted.value),
             (Meaning::Paths(access), Value::Array(array)) => {
                 for element in &array.elements {
                     if let Some(path) = self.text(element) {
@@ -174,6 +181,7 @@ impl Reader<'_> {
                     Meaning::Section(_) | Meaning::Set => ("an object", "{ ... }"),
                     Meaning::Paths(_) | Meaning::Pass | Meaning::Network(_) => ("a list", "[\"...\"]"),
                     Meaning::Limit(_) => ("a number or a string", "\"...\""),
+                    Meaning::Snapshot => ("true or false", "true"),
                     _ => ("a string", "\"...\""),
                 };
                 let name = key.name;

@@ -20,6 +20,11 @@ pub struct Report {
     /// Names only: a value may be a secret.
     pub environment: Vec<VariableReport>,
     pub limits: Vec<LimitReport>,
+    /// The ref that a worktree is still to be made from.
+    pub base: Option<String>,
+    pub snapshot: bool,
+    /// The repositories and the files that host tools act on, which lie where it can write.
+    pub guarded: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +45,8 @@ pub enum Effect {
     Layered,
     /// The Session's own files in place of the host's.
     Private,
+    /// A git folder. History is shared with the host, and all else is private.
+    Git,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -95,6 +102,7 @@ impl Policy {
                 (None, Access::Deny) => (Effect::Deny, &rule.origin),
                 (None, Access::Read) if rule.role == Role::PackageCache => (Effect::Layered, &rule.origin),
                 (None, Access::Read) => (Effect::Read, &rule.origin),
+                (None, Access::Write) if rule.role == Role::Git => (Effect::Git, &rule.origin),
                 (None, Access::Write) => (Effect::Write, &rule.origin),
             };
             RuleReport { path: path.display().to_string(), access, origin: origin.to_string() }
@@ -112,6 +120,8 @@ impl Policy {
             .sources
             .iter()
             .map(|(file, digest)| SourceReport { file: file.display().to_string(), digest: digest.clone() });
+        let guarded =
+            self.files.protections.known.iter().filter(|path| self.files.tree.access(path) > Access::Deny);
         let Network { allow, host_ports, publish } = &self.plan.network;
         Report {
             profile: self.profile_name.clone(),
@@ -125,6 +135,9 @@ impl Policy {
             },
             environment: environment.collect(),
             limits: limits.collect(),
+            base: self.plan.wishes.base.clone(),
+            snapshot: self.plan.wishes.snapshot,
+            guarded: guarded.map(|path| path.display().to_string()).collect(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use crate::diagnostic::Problem;
-use crate::host::{Entry, Facts, Host};
+use crate::host::{Entry, Facts, Host, is_state};
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
@@ -90,8 +90,9 @@ impl Context<'_> {
     pub(crate) fn session_could_write(&self, path: &Path) -> bool {
         let Facts { workspace, state, .. } = self.facts;
         let in_repository =
-            std::iter::once(&workspace.root).chain(&workspace.enclosing).any(|it| path.starts_with(it));
-        !path.starts_with(state) && (in_repository || self.host.was_writable(path))
+            workspace.enclosing.iter().chain([&workspace.root]).any(|it| path.starts_with(it))
+                || path.starts_with(workspace.checkout());
+        !is_state(path, state) && (in_repository || self.host.was_writable(path))
     }
 
     pub(crate) fn entry(&self, path: &Path) -> Result<Entry, Problem> {

@@ -18,8 +18,12 @@ impl Report {
             rules.map(|rule| rule.path.escape_debug().to_string()).collect()
         };
         let ports = |rules: &[NetworkRuleReport]| rules.iter().map(|it| it.rule.clone()).collect();
-        let lists: [(_, Vec<String>); 7] = [
+        let lists: [(_, Vec<String>); 8] = [
             ("It can write", paths(&[Effect::Write])),
+            (
+                "Git works in these, but what it sets there stays private, and it can add no submodule",
+                paths(&[Effect::Git]),
+            ),
             ("These are its own, not the host's", paths(&[Effect::Private])),
             ("It can only read", paths(&[Effect::Read, Effect::Layered])),
             ("Hidden, like all that is not listed", paths(&[Effect::Deny])),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use maia_plan::Origin;
@@ -45,6 +46,8 @@ pub(crate) enum Role {
     PackageCache,
     /// A part of a writable grant that Maia keeps read-only.
     Protected,
+    /// A git folder, written through a view.
+    Git,
 }
 
 impl Rule {
@@ -101,6 +104,12 @@ impl RuleTree {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Path, &Rule)> {
         self.0.iter().map(|(path, rule)| (&**path, rule))
+    }
+
+    /// The rules for what lies in `folder`.
+    pub(crate) fn beneath(&self, folder: &Path) -> impl Iterator<Item = (&Path, &Rule)> {
+        let after = self.0.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        after.take_while(move |(path, _)| path.starts_with(folder)).map(|(path, rule)| (&**path, rule))
     }
 
     /// Lowers every path to what `bound` gives it. Where `bound` is silent, nothing changes.

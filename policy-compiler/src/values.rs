@@ -53,6 +53,16 @@ pub(crate) fn check_variable_name(name: &OsStr) -> Result<(), Problem> {
 }
 
 /// As `sha256sum` prints it.
+pub(crate) fn check_ref(text: &str) -> Result<String, Problem> {
+    if text.is_empty() || text.len() > 1024 || text.starts_with('-') || text.contains(char::is_control) {
+        return Err(Problem::new(
+            "this is not a ref",
+            "name a branch, a tag or a commit, such as main or HEAD",
+        ));
+    }
+    Ok(text.into())
+}
+
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }

@@ -1,9 +1,12 @@
 //! Gives a prepared sandbox its plan, and then its command.
 
-use std::io::ErrorKind;
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::UNIX_EPOCH;
 
 use maia_channel::{Channel, MAX_DESCRIPTORS};
 use maia_plan::network::describe_hosts;
@@ -12,7 +15,7 @@ use maia_plan::{Command, MountKind, Plan};
 use crate::files::anchors::Anchors;
 use crate::files::sources::Sources;
 use crate::messages::{Attachment, Content, Setup, Start};
-use crate::{Authority, Doing, InputView, Manner, Result};
+use crate::{Authority, Doing, GitView, InputView, Manner, Result};
 
 /// Init attaches one batch while the next is being opened, so the first are small. A mount has at most two
 /// descriptors.
@@ -32,11 +35,25 @@ pub struct Launch {
     /// Holds the changes to each [`MountKind::Layered`] folder, under the name that `layer_name` gives it.
     pub layers: PathBuf,
     pub layer_name: fn(&Path) -> String,
+    /// Holds the private part of each [`MountKind::Git`], named likewise.
+    pub git: PathBuf,
 }
 
 impl Launch {
     pub(crate) fn layer_store(&self, layered: &Path) -> PathBuf {
         self.layers.join((self.layer_name)(layered))
+    }
+
+    /// A repository that is made anew in the same place gets another.
+    pub(crate) fn make_git_store(&self, folder: &Path) -> io::Result<PathBuf> {
+        let born = fs::metadata(folder)?.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        let store =
+            self.git.join(format!("{}-{}", (self.layer_name)(folder), born.unwrap_or_default().as_nanos()));
+        if !fs::metadata(&store).is_ok_and(|it| self.user.is_none_or(|user| it.uid() == user)) {
+            fs::create_dir_all(&store)?;
+            std::os::unix::fs::chown(&store, self.user, self.user)?;
+        }
+        Ok(store)
     }
 }
 
@@ -46,6 +63,8 @@ pub struct Furnished {
     launch: Launch,
     /// Set if it can be kept for later.
     anchors: Option<Anchors>,
+    /// For the caller to have served.
+    pub views: Vec<GitView>,
 }
 
 impl Furnished {
@@ -92,7 +111,7 @@ impl Launcher {
     }
 
     pub fn furnish(&mut self, setup: SetupChannel, launch: Launch) -> Result<Furnished> {
-        self.send_mounts(Furnished { setup, launch, anchors: None })
+        self.send_mounts(Furnished { setup, launch, anchors: None, views: Vec::new() })
     }
 
     /// For a launch that may come later. `None` if it could not be told then whether the mounts are still right.
@@ -103,7 +122,7 @@ impl Launcher {
     ) -> Option<Furnished> {
         // First, so that a change during the mounting shows later.
         let anchors = Some(Anchors::cast(&launch)?);
-        self.send_mounts(Furnished { setup: setup()?, launch, anchors })
+        self.send_mounts(Furnished { setup: setup()?, launch, anchors, views: Vec::new() })
             .ok()
             .filter(|it| it.anchors.is_some())
     }
@@ -132,7 +151,7 @@ impl Launcher {
             batch = LARGEST_BATCH.min(2 * batch);
             let (mut attachments, mut descriptors) = (Vec::new(), Vec::new());
             for mount in mounts {
-                let content = self.sources.open(mount, launch, &mut descriptors)?;
+                let content = self.sources.open(mount, launch, &mut descriptors, &mut sandbox.views)?;
                 // A folder that is rebuilt entry by entry shows the entries that it had then.
                 sandbox
                     .anchors

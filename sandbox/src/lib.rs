@@ -19,6 +19,7 @@ pub mod sockets;
 pub mod wall;
 
 pub use failure::{Cause, Doing, Failure, Result};
+pub use files::git::{GitView, ViewTerms, mount_fuse};
 pub use files::input::InputView;
 pub use files::watch::watch_folder;
 pub use identity::Authority;

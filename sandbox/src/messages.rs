@@ -36,7 +36,7 @@ pub struct Attachment {
     pub(crate) content: Content,
 }
 
-/// The first three come with a detached mount.
+/// The first four come with a detached mount.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Content {
     Read(Option<Seal>),
@@ -45,6 +45,7 @@ pub(crate) enum Content {
     },
     /// Also comes with the lock on its upper folder, to hold for as long as it is mounted.
     Layer,
+    Git,
     Protect,
     Hide,
     Scaffold,

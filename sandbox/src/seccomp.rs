@@ -22,7 +22,7 @@ const BUILDING: &[c_long] = {
     use libc::*;
     &[
         SYS_clone, SYS_clone3, SYS_unshare, SYS_openat2, SYS_mount, SYS_umount2, SYS_pivot_root, SYS_open_tree,
-        SYS_move_mount, SYS_mount_setattr, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick,
+        SYS_move_mount, SYS_mount_setattr, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick, SYS_chroot,
     ]
 };
 

@@ -2,7 +2,7 @@
 
 use maia_api::node::Finding;
 use maia_keeper::to_error;
-use maia_sandbox::wall;
+use maia_sandbox::{mount_fuse, wall};
 
 use crate::launch::{Launches, control_groups};
 
@@ -14,6 +14,16 @@ pub(crate) fn run(launches: &Launches) -> Vec<Finding> {
     });
     let findings = [
         ("namespaces", namespaces),
+        // Sessions run without it, so its lack is no failure.
+        (
+            "git",
+            Ok(mount_fuse().map_or_else(
+                |error| {
+                    format!("read-only in Sessions, which cannot commit: /dev/fuse cannot be used: {error}")
+                },
+                |_| "live in Sessions, through FUSE".into(),
+            )),
+        ),
         ("landlock", wall::abi().map(|abi| format!("ABI {abi}")).map_err(to_error)),
         (
             "cgroups",

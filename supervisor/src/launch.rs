@@ -1,19 +1,20 @@
 //! The one path by which a Session is launched.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use maia_api::network::Allowance;
 use maia_api::session::Enforcement;
 use maia_api::{Caller, Code, Error, Home};
-use maia_keeper::{Adopt, Confinement, to_error};
+use maia_keeper::{Adopt, Confinement, Purpose, to_error};
 use maia_plan::network::Proxy;
-use maia_plan::{Command, GroupLimits, Limits, LiveLimits, MountKind, Plan};
+use maia_plan::{Bytes, Command, GroupLimits, Limits, LiveLimits, MountKind, Plan, Wishes};
 use maia_policy_compiler::Flags;
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::{Authority, Launcher, Watch, wall};
 use maia_supervisor_protocol::visit::{self, Hello};
-use maia_supervisor_protocol::{Foreseen, Holder, Launch, Launched, Resolved, SandboxId};
+use maia_supervisor_protocol::{Foreseen, Holder, Launch, Launched, Outcome, Resolved, SandboxId, Work};
 
 use crate::keepers::Keepers;
 use crate::policies::{Policies, Situation};
@@ -54,10 +55,12 @@ impl Launches {
         let authority = Authority::acquire().map_err(to_error);
         let sandboxes = authority.clone().and_then(|authority| {
             wall::abi().map_err(to_error)?;
+            policies.has_fuse = maia_sandbox::mount_fuse().is_ok();
             let keeper_user = policies.users.draw_from(&authority)?;
             let spawner = Spawner {
                 authority: authority.clone(),
                 confinement: Confinement::new(keeper_user).map_err(to_error)?,
+                view_confinement: maia_git::Confinement::new().map_err(to_error)?,
                 keepers: &keepers,
                 tree: tree.as_ref().ok(),
                 default_limits,
@@ -82,7 +85,13 @@ impl Launches {
         let plan = policies.plan(caller, &situation.facts, flags)?;
         limited(&self.tree, &plan)?;
         let resolved = Resolved { place: situation.place(), policy: plan.report.clone() };
-        Ok(Foreseen { resolved, limits: plan.limits.into(), consulted: caller.consulted.take() })
+        Ok(Foreseen {
+            resolved,
+            limits: plan.limits.into(),
+            wishes: plan.wishes.clone(),
+            writes_workspace: writable(&plan).any(|path| path == situation.facts.workspace.root),
+            consulted: caller.consulted.take(),
+        })
     }
 
     pub(crate) fn limit(&self, sandbox: SandboxId, limits: &LiveLimits) -> Result<(), Error> {
@@ -104,8 +113,8 @@ impl Launches {
         &mut self,
         policies: &mut Policies,
         launch: Launch,
-        passed: Vec<OwnedFd>,
-    ) -> Result<Launched, Error> {
+        passed: &mut Vec<OwnedFd>,
+    ) -> Result<Outcome, Error> {
         let is_background = matches!(launch.holder, Holder::Keeper { .. });
         let launched = self.start_command(policies, launch, passed);
         if let Ok(sandboxes) = &mut self.sandboxes {
@@ -121,13 +130,35 @@ impl Launches {
         &mut self,
         policies: &mut Policies,
         launch: Launch,
-        passed: Vec<OwnedFd>,
-    ) -> Result<Launched, Error> {
-        let Launch { session, note, caller, flags, arguments, holder } = launch;
+        passed: &mut Vec<OwnedFd>,
+    ) -> Result<Outcome, Error> {
+        let Launch { session, note, caller, work, arguments, holder } = launch;
         let sandboxes = self.sandboxes.as_mut().map_err(|error| error.clone())?;
         let situation = policies.situate(&caller)?;
         let (place, Situation { facts, user }) = (situation.place(), situation);
-        let plan = policies.plan(&caller, &facts, &flags)?;
+        let (plan, purpose) = match work {
+            Work::Session { flags, is_recorded, busy } => {
+                let plan = policies.plan(&caller, &facts, &flags)?;
+                if plan.wishes != Wishes::default() && !is_recorded {
+                    return Ok(Outcome::Wishes(place, plan.wishes.clone()));
+                }
+                let is_shared =
+                    |it: &Bytes| *it == place.workspace && writable(&plan).any(|path| path == it.as_path());
+                let notice = busy
+                    .into_iter()
+                    .find(|(it, _)| place.git.is_some() && is_shared(it))
+                    .map(|(_, text)| text);
+                let git_fallback = plan.git_fallback.clone();
+                (plan, Purpose::Session { is_recorded, notice, git_fallback })
+            }
+            Work::Errand(errand) => {
+                let limits = Limits {
+                    group: self.default_limits.group.filter(|_| self.tree.is_ok()),
+                    ..self.default_limits
+                };
+                (policies.plan_errand(&caller, &facts, errand, limits), Purpose::Errand)
+            }
+        };
         let run = match &holder {
             Holder::Caller { .. } => 1,
             Holder::Keeper { run, recorded } if recorded.place == place && recorded.policy == plan.report => {
@@ -144,8 +175,10 @@ impl Launches {
         };
         let limited = limited(&self.tree, &plan)?;
         let (published, listeners): (_, Vec<_>) = take_ports(&plan.network)?.into_iter().unzip();
-        policies.note_launch(&facts, &plan)?;
-        let store = WorkspaceStore::new(&self.home, &facts.workspace.root);
+        let is_session = matches!(purpose, Purpose::Session { .. });
+        is_session.then(|| policies.note_launch(&facts, &plan)).transpose()?;
+        // A worktree of Maia's shares its checkout's home, and so its packages.
+        let store = WorkspaceStore::new(&self.home, facts.workspace.checkout());
         if plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
             store.make_home(user).map_err(Error::during("make the private home"))?;
         }
@@ -156,13 +189,23 @@ impl Launches {
         } else {
             Watch::Refusals
         };
-        let furnishing = maia_sandbox::Launch { plan: plan.clone(), user, kept, layers, layer_name: digest };
-        let Sandbox { id, keeper, furnished } = sandboxes.take(furnishing, watch)?;
+        let git = match facts.workspace.made {
+            Some(_) => private_git(&self.home, &facts.workspace.root),
+            None => store.git(),
+        };
+        let furnishing =
+            maia_sandbox::Launch { plan: plan.clone(), user, kept, layers, layer_name: digest, git };
+        let Sandbox { id, keeper, furnished, views } = if is_session {
+            sandboxes.take(furnishing, watch)
+        } else {
+            sandboxes.furnish(furnishing, watch)
+        }?;
         if let Some((tree, limits)) = limited.filter(|_| plan.limits.group != self.default_limits.group) {
             tree.limit(&id.to_string(), &limits.into()).map_err(to_error)?;
         }
 
-        let wiring = Wiring::new(&holder, passed, |file| sandboxes.launcher.view_input(file, user))?;
+        let wiring =
+            Wiring::new(&holder, std::mem::take(passed), |file| sandboxes.launcher.view_input(file, user))?;
         let Wiring { manner, streams, for_command, for_keeper } = wiring;
         let mut environment = plan.environment.clone();
         environment.push(("MAIA_SESSION".into(), session.to_string().into()));
@@ -179,16 +222,36 @@ impl Launches {
             limits: plan.limits.into(),
             network: plan.network.allow.iter().map(Allowance::planned).collect(),
         };
-        let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
-        let writable = writable.take(MOST_WATCHED).map(|mount| mount.path.clone().into()).collect();
+        let tripwire =
+            is_session.then(|| policies.findings.census.get_mut().tripwire(writable(&plan))).flatten();
+        let writable = writable(&plan).take(MOST_WATCHED).map(Bytes::from).collect();
         let (version, started_at) = (visit::VERSION, None);
         let hello = Hello { version, session, run, place, enforcement, writable, note, started_at };
         let (ports, proxy, summary_bytes) =
             (plan.network.ports(), self.proxy.clone(), plan.summary.len() as u64);
-        let adopt = Adopt { hello, manner, ports, published, proxy, summary_bytes };
-        let for_keeper = Vec::from_iter(listeners.iter().chain(&for_keeper).map(AsFd::as_fd));
+        let (view_count, has_tripwire) = (views.len(), tripwire.is_some());
+        let adopt = Adopt {
+            hello,
+            manner,
+            ports,
+            published,
+            proxy,
+            summary_bytes,
+            view_count,
+            has_tripwire,
+            purpose,
+        };
+        let others = tripwire.iter().flatten().chain(&listeners).chain(&for_keeper).map(AsFd::as_fd);
+        let for_keeper = Vec::from_iter(views.iter().map(AsFd::as_fd).chain(others));
         keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))?;
-        Ok(Launched { sandbox: id, hello: adopt.hello, policy: plan.report.clone() })
+        Ok(Outcome::Launched(
+            Launched { sandbox: id, hello: adopt.hello, policy: plan.report.clone() }.into(),
+        ))
+    }
+
+    /// Under root its files are another user's, so control cannot remove them.
+    pub(crate) fn forget(&self, worktree: &Path) {
+        let _ = std::fs::remove_dir_all(private_git(&self.home, worktree));
     }
 
     /// The spawner that would have removed its groups may have been killed.
@@ -202,6 +265,14 @@ impl Launches {
             tree.close(|name| self.keepers.has(name));
         }
     }
+}
+
+fn private_git(home: &Home, worktree: &Path) -> PathBuf {
+    home.snapshots(worktree).join("private")
+}
+
+fn writable(plan: &Plan) -> impl Iterator<Item = &Path> {
+    plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. })).map(|mount| &*mount.path)
 }
 
 fn limited<'a>(tree: &'a Result<Tree, Error>, plan: &Plan) -> Result<Option<(&'a Tree, GroupLimits)>, Error> {

@@ -16,5 +16,6 @@ mod spawner;
 mod start;
 mod storage;
 mod streams;
+mod survey;
 
 pub use start::{Role, run};

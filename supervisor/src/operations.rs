@@ -7,7 +7,7 @@ use maia_api::policy::Written;
 use maia_api::{Code, Error, Home};
 use maia_channel::Channel;
 use maia_sandbox::process::wait_for_events;
-use maia_supervisor_protocol::{Answer, Done, Request, SandboxId};
+use maia_supervisor_protocol::{Answer, Done, Outcome, Request, SandboxId};
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::SignalFd;
 use rustix::event::PollFlags;
@@ -17,6 +17,7 @@ use crate::checks;
 use crate::gauges::Gauges;
 use crate::launch::Launches;
 use crate::policies::Policies;
+use crate::survey::survey;
 
 pub(crate) struct Supervisor {
     pub(crate) channel: Channel<Result<Answer, Error>, Request>,
@@ -90,6 +91,7 @@ impl Supervisor {
         }
         if let (true, Ok(sandboxes)) = (mounted, &mut self.launches.sandboxes) {
             sandboxes.notice_mounts();
+            self.policies.findings.census.get_mut().doubt();
         }
         match &mut self.launches.sandboxes {
             // A request comes first. Taking a sandbox may read the spawner's news, so poll again after it.
@@ -111,9 +113,12 @@ impl Supervisor {
         let Self { policies, launches, gauges, .. } = self;
         let answer = match request {
             Request::Finish(staying) => return Some(Ending::Asked(staying, passed.pop())),
-            Request::Launch(launch) => {
-                launches.launch(policies, *launch, passed).map(|it| Box::new(it).into())
+            Request::Launch(launch) => launches.launch(policies, *launch, &mut passed).map(Answer::from),
+            Request::Forget(worktree) => {
+                launches.forget(worktree.as_path());
+                Ok(Done.into())
             }
+            Request::Survey(asked) => Ok(survey(policies.findings.census.get_mut(), asked).into()),
             Request::Resolve(caller, flags) => launches.resolve(policies, &caller, &flags).map(Answer::from),
             Request::Locate(caller) => policies.locate(&caller).map(Answer::from),
             Request::Measure(probe) => Ok(gauges.read(launches.tree.as_ref().ok(), &probe).into()),
@@ -143,6 +148,10 @@ impl Supervisor {
                 Ok(Done.into())
             }
         };
-        self.channel.send(&answer, &[]).err().map(|_| Ending::Broken)
+        passed.retain(|_| matches!(answer, Ok(Answer::Launch(Outcome::Wishes(..)))));
+        self.channel
+            .send(&answer, &Vec::from_iter(passed.iter().map(AsFd::as_fd)))
+            .err()
+            .map(|_| Ending::Broken)
     }
 }

@@ -11,16 +11,17 @@ use maia_api::{Caller, Code, Error, Home};
 use maia_plan::network::Rule;
 use maia_plan::{Bytes, Limits, LiveLimits, MountKind, Plan};
 use maia_policy_compiler::{
-    self as compiler, Explanation, Facts, Flags, ListedProfile, Report, Settings, Suggestions, Workspace,
+    self as compiler, Errand, Explanation, Facts, Flags, ListedProfile, Report, Settings, Suggestions,
+    Workspace,
 };
 use maia_sandbox::{cgroups, wall};
-use maia_supervisor_protocol::{Examined, Grants, Place};
+use maia_supervisor_protocol::{Examined, GitPlace, Grants, Place};
 
-use crate::host::files::{Files, Listings};
+use crate::host::files::{Files, Findings};
 use crate::host::ledger::{Fact, Ledger};
 use crate::host::memo::{Memo, Witness};
 use crate::host::users::Users;
-use crate::host::{own_names, stand_ins, workspace};
+use crate::host::{own_names, stand_ins, vacancies, workspace};
 
 /// Stands for the workspace in questions that need none, when they are asked outside any.
 const NO_WORKSPACE: &str = "/WORKSPACE";
@@ -28,13 +29,14 @@ const NO_WORKSPACE: &str = "/WORKSPACE";
 pub(crate) struct Policies {
     home: Home,
     ledger: Ledger,
-    listings: Listings,
+    pub(crate) findings: Findings,
     memo: Memo,
     /// Control keeps them, and sends them all after each change.
     pub(crate) grants: Grants,
     pub(crate) users: Users,
     memory_bytes: u64,
     landlock_abi: u32,
+    pub(crate) has_fuse: bool,
 }
 
 /// Where a caller is, as far as that can be known without their policy.
@@ -53,7 +55,20 @@ impl Situation {
 fn place_of(workspace: &Workspace) -> Place {
     // Only a linked worktree's git folder is another work tree's `.git`. A submodule's lies deeper.
     let main = workspace.git_folder.as_deref().filter(|it| it.ends_with(".git")).and_then(Path::parent);
-    Place { workspace: (&workspace.root).into(), project: main.unwrap_or(&workspace.root).into() }
+    let project = workspace.made.as_ref().map(|made| &*made.project).or(main).unwrap_or(&workspace.root);
+    let dot_git =
+        Some(workspace.root.join(".git")).filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir()));
+    let git = workspace
+        .claimed_git_folder
+        .as_ref()
+        .zip(workspace.git_folder.as_ref())
+        .or(dot_git.as_ref().zip(dot_git.as_ref()));
+    Place {
+        workspace: (&workspace.root).into(),
+        project: project.into(),
+        checkout: workspace.checkout().into(),
+        git: git.map(|(own, common)| GitPlace { own: own.into(), common: common.into() }),
+    }
 }
 
 impl Policies {
@@ -61,12 +76,13 @@ impl Policies {
         Ok(Self {
             home: home.clone(),
             ledger: Ledger::read(home)?,
-            listings: Listings::default(),
+            findings: Findings::default(),
             memo: Memo::default(),
             grants: Grants::default(),
             users: Users::new(home),
             memory_bytes: cgroups::Bounds::find().memory_bytes(),
             landlock_abi: wall::abi().unwrap_or_default(),
+            has_fuse: false,
         })
     }
 
@@ -82,7 +98,7 @@ impl Policies {
     }
 
     fn files<'a>(&'a self, caller: &'a Caller) -> Files<'a> {
-        Files { caller, ledger: &self.ledger, listings: &self.listings, admissions: &self.grants.admissions }
+        Files { caller, ledger: &self.ledger, findings: &self.findings, admissions: &self.grants.admissions }
     }
 
     /// With no workspace yet.
@@ -100,6 +116,8 @@ impl Policies {
             named_files: Vec::new(),
             own_names: Vec::new(),
             remembered: Vec::new(),
+            has_fuse: self.has_fuse,
+            git_hooks: None,
         }
     }
 
@@ -127,7 +145,7 @@ impl Policies {
 
     pub(crate) fn situate(&mut self, caller: &Caller) -> Result<Situation, Error> {
         let mut facts = self.facts_in_workspace(caller)?;
-        let user = self.users.for_workspace(&facts.workspace.root)?;
+        let user = self.users.for_workspace(facts.workspace.checkout())?;
         stand_ins::add(&mut facts, caller, &self.ledger, self.users.ids(user));
         own_names::add(&mut facts);
         let project = place_of(&facts.workspace).project;
@@ -140,10 +158,33 @@ impl Policies {
         let files = Files {
             caller,
             ledger: &self.ledger,
-            listings: &self.listings,
+            findings: &self.findings,
             admissions: &self.grants.admissions,
         };
-        Ok(self.memo.plan(&files, facts, flags)?)
+        let plan = self.memo.plan(&files, facts, flags)?;
+        if plan.vacancies.is_empty() {
+            return Ok(plan);
+        }
+        for (path, vacancy) in &plan.vacancies {
+            vacancies::fill(path, *vacancy)
+                .map_err(Error::during(format_args!("make {}, which git heeds", path.display())))?;
+        }
+        let changing = || {
+            Error::new(Code::Failed, "a path that git heeds was removed as soon as it was made", "try again")
+        };
+        Some(self.memo.plan(&files, facts, flags)?)
+            .filter(|plan| plan.vacancies.is_empty())
+            .ok_or_else(changing)
+    }
+
+    pub(crate) fn plan_errand(
+        &self,
+        caller: &Caller,
+        facts: &Facts,
+        errand: Errand,
+        limits: Limits,
+    ) -> Rc<Plan> {
+        errand.plan(&Witness::new(&self.files(caller)), facts, limits).into()
     }
 
     /// Notes what the Session will be able to change, before it can.

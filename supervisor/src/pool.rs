@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use maia_api::Error;
 use maia_channel::{Channel, Ready};
+use maia_git::ViewChannel;
 use maia_keeper::{KeeperChannel, to_error};
-use maia_sandbox::SetupChannel;
 use maia_sandbox::process::wait_for;
+use maia_sandbox::{GitView, SetupChannel};
 use maia_supervisor_protocol::SandboxId;
 
 use crate::spawner::{Kind, Request, SpawnerChannel};
@@ -41,6 +42,16 @@ impl Pool {
 
     pub(crate) fn hurry(&self, within: Duration) {
         drop(self.spawner.send(&Request::Hurry(within), &[]));
+    }
+
+    /// Has the spawner start a server for `view`.
+    pub(crate) fn serve(
+        &self,
+        GitView { device, shared, private, terms }: GitView,
+    ) -> Result<ViewChannel, Error> {
+        let (ours, theirs) = ViewChannel::pair().map_err(Error::during("make a socket"))?;
+        let descriptors = [device.as_fd(), shared.as_fd(), private.as_fd(), theirs.as_fd()];
+        self.spawner.send(&Request::Serve(terms), &descriptors).map(|()| ours).map_err(lost)
     }
 
     pub(crate) fn restock(&mut self, count: usize) {

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use maia_api::Error;
+use maia_git::ViewChannel;
 use maia_keeper::{KeeperChannel, to_error};
 use maia_plan::Plan;
 use maia_sandbox::{Furnished, Launch, Launcher, Watch};
@@ -24,6 +25,7 @@ pub(crate) struct Sandbox {
     pub(crate) id: SandboxId,
     pub(crate) keeper: KeeperChannel,
     pub(crate) furnished: Furnished,
+    pub(crate) views: Vec<ViewChannel>,
 }
 
 pub(crate) struct Sandboxes {
@@ -60,6 +62,7 @@ impl Sandboxes {
         if let Some(ahead) = ahead
             && Rc::ptr_eq(ahead.furnished.plan(), &launch.plan)
             && are_open([ahead.furnished.as_fd(), ahead.keeper.as_fd()])
+            && ahead.views.iter().all(|view| are_open([view.as_fd()]))
             && self.launcher.bring_up_to_date(&ahead.furnished)
         {
             return Ok(ahead);
@@ -67,10 +70,21 @@ impl Sandboxes {
         self.furnish(launch, watch)
     }
 
-    fn furnish(&mut self, launch: Launch, watch: Watch) -> Result<Sandbox, Error> {
+    /// For a plan that is not worth expecting again.
+    pub(crate) fn furnish(&mut self, launch: Launch, watch: Watch) -> Result<Sandbox, Error> {
         let spare = self.pool.take(kind(&launch, watch))?;
         let furnished = self.launcher.furnish(spare.setup, launch).map_err(to_error)?;
-        Ok(Sandbox { id: spare.id, keeper: spare.keeper, furnished })
+        self.serve_views(spare.id, spare.keeper, furnished)
+    }
+
+    fn serve_views(
+        &self,
+        id: SandboxId,
+        keeper: KeeperChannel,
+        mut furnished: Furnished,
+    ) -> Result<Sandbox, Error> {
+        let views = furnished.views.drain(..).map(|view| self.pool.serve(view)).collect::<Result<_, _>>()?;
+        Ok(Sandbox { id, keeper, furnished, views })
     }
 
     pub(crate) fn restock(&mut self) {
@@ -88,8 +102,9 @@ impl Sandboxes {
                 Some(spare.setup)
             };
             let furnished = self.launcher.furnish_ahead(take, launch);
-            self.ahead =
-                furnished.zip(taken).map(|(furnished, (id, keeper))| Sandbox { id, keeper, furnished });
+            self.ahead = furnished
+                .zip(taken)
+                .and_then(|(furnished, (id, keeper))| self.serve_views(id, keeper, furnished).ok());
             // Not after every delivery: a host on which preparing fails would never come to rest.
             self.restock();
         }

@@ -1,4 +1,4 @@
-//! The parent of every keeper and init.
+//! The parent of every keeper, init and git view.
 //!
 //! It is forked before the Node has seen a request, so its children hold nothing of any caller's. After the
 //! Node has stopped it stays until the last Session ends, to remove that Session's control groups.
@@ -13,7 +13,7 @@ use maia_keeper::{Confinement, KeeperChannel, Post};
 use maia_plan::Limits;
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::process::{Fork, signal_queue, wait_for};
-use maia_sandbox::{Authority, Doing, Result, SetupChannel, Watch, Workshop};
+use maia_sandbox::{Authority, Doing, GitView, Result, SetupChannel, ViewTerms, Watch, Workshop};
 use maia_supervisor_protocol::SandboxId;
 use nix::sys::signal::Signal;
 use rustix::process::{Pid, WaitOptions};
@@ -44,6 +44,8 @@ pub(crate) struct Kind {
 pub(crate) enum Request {
     /// Answered, in order, with the sandbox's setup channel and its keeper's channel.
     Prepare(SandboxId, Kind),
+    /// Comes with a [`GitView`]'s descriptors, then the far end of its keeper's channel.
+    Serve(ViewTerms),
     /// What has been asked for is wanted within this time.
     Hurry(Duration),
     /// The Node is ending. A descriptor that comes with it is closed once all but these Sessions are gone.
@@ -60,6 +62,7 @@ enum Child {
 pub(crate) struct Spawner<'a> {
     pub(crate) authority: Authority,
     pub(crate) confinement: Confinement,
+    pub(crate) view_confinement: maia_git::Confinement,
     pub(crate) keepers: &'a Keepers,
     pub(crate) tree: Option<&'a Tree>,
     pub(crate) default_limits: Limits,
@@ -94,6 +97,12 @@ impl Spawner<'_> {
                 Ready::Message(Request::Prepare(id, kind)) => {
                     wanted.push_back((id, kind));
                     due.get_or_insert(Instant::now() + RESTOCK_DELAY);
+                }
+                Ready::Message(Request::Serve(terms)) => {
+                    let mut next = || channel.take_descriptor();
+                    let view = GitView { device: next()?, shared: next()?, private: next()?, terms };
+                    // The sandbox is left with a git folder that cannot be used, and its keeper says so.
+                    self.serve(view, next()?).unwrap_or_else(|error| eprintln!("spawner: {error}"));
                 }
                 Ready::Message(Request::Hurry(time)) => {
                     due = due.into_iter().chain([Instant::now() + time]).min()
@@ -142,6 +151,19 @@ impl Spawner<'_> {
         // It closes as the process ends.
         std::mem::forget(stopper);
         Ok(())
+    }
+
+    fn serve(&self, view: GitView, keeper: OwnedFd) -> io::Result<()> {
+        let fork = Fork::new(
+            c"maia-git",
+            [&view.device, &view.shared, &view.private, &keeper].map(AsRawFd::as_raw_fd),
+        );
+        let body = || {
+            let served = maia_git::serve(view, Channel::new(keeper), &self.view_confinement);
+            served.unwrap_or_else(|error| eprintln!("git view: {error}"));
+        };
+        // SAFETY: the spawner has one thread, and the view is given only the descriptors that are kept.
+        unsafe { fork.run(body) }.map(drop)
     }
 
     /// Whether a sandbox has gone.

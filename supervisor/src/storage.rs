@@ -1,4 +1,5 @@
-//! What is kept for each workspace between Sessions: its private home, and its layers over package caches.
+//! What is kept for each workspace between Sessions: its private home, its layers over package caches, and the
+//! private part of its git folders.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -36,6 +37,10 @@ impl<'a> WorkspaceStore<'a> {
 
     pub(crate) fn layers(&self) -> PathBuf {
         self.folder.join("layers")
+    }
+
+    pub(crate) fn git(&self) -> PathBuf {
+        self.folder.join("git")
     }
 
     /// Makes the private home, or repairs one that a Session has closed to itself.

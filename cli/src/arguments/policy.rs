@@ -101,6 +101,12 @@ pub(crate) struct Policy {
     /// Offer its port on the host's loopback
     #[arg(long, value_name = "[HOSTPORT:]PORT")]
     publish: Vec<String>,
+    /// Work in a new worktree and branch made from REF, not in your checkout
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Record the checkout first, for `session diff` and `session undo`
+    #[arg(long)]
+    snapshot: bool,
     /// Pass or set a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -149,6 +155,8 @@ impl From<Policy> for Flags {
             net: policy.net,
             host_port: policy.host_port,
             publish: policy.publish,
+            base: policy.base,
+            snapshot: policy.snapshot,
         }
     }
 }

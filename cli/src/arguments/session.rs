@@ -127,6 +127,24 @@ pub(crate) enum SessionCommand {
         #[arg(long, value_name = "KEY")]
         remove_label: Vec<String>,
     },
+    #[command(about = Method::SessionDiff.summary(), after_help = "Example: maia session diff last --stat")]
+    Diff {
+        #[command(flatten)]
+        reference: Reference,
+        /// List the files, and leave out the patch
+        #[arg(long)]
+        stat: bool,
+    },
+    #[command(about = Method::SessionUndo.summary(), after_help = "Example: maia session undo last --dry-run")]
+    Undo(Consequential),
+    #[command(about = Method::SessionPush.summary(), after_help = "Example: maia session push fix-login --remote fork")]
+    Push {
+        #[command(flatten)]
+        target: Consequential,
+        /// Default: the one that git would push to
+        #[arg(long, value_name = "NAME")]
+        remote: Option<String>,
+    },
     #[command(about = Method::SessionArchive.summary())]
     Archive {
         #[command(flatten)]
@@ -156,12 +174,18 @@ pub(crate) struct Target {
 
 #[derive(Args)]
 pub(crate) struct Hosts {
-    /// An ID, a unique prefix of one, a unique title, or `last`
-    #[arg(value_name = "REF", required_unless_present = "confirm_stdin")]
-    pub(crate) session: Option<String>,
     /// A host, as `maia exec --net` takes it
     #[arg(long, value_name = "HOST[:PORT][=ADDRESS]", required_unless_present = "confirm_stdin")]
     pub(crate) net: Vec<String>,
+    #[command(flatten)]
+    pub(crate) target: Consequential,
+}
+
+#[derive(Args)]
+pub(crate) struct Consequential {
+    /// An ID, a unique prefix of one, a unique title, or `last`
+    #[arg(value_name = "REF", required_unless_present = "confirm_stdin")]
+    pub(crate) session: Option<String>,
     #[command(flatten)]
     pub(crate) revision: Revision,
     #[command(flatten)]

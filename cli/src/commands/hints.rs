@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use maia_api::denial::{Cause, Denial, Denied};
 use maia_api::policy::{Suggest, Suggestions};
-use maia_api::{Code, Confirmation, Request, network};
+use maia_api::{Code, Confirmation, Request, SessionId, network};
 use maia_plan::watched::Miss;
 use maia_policy_compiler::{Flags, MOST_MISSES};
 
@@ -17,8 +17,9 @@ use super::{Console, call, change_request};
 use crate::Result;
 use crate::arguments::{Changing, Exec};
 use crate::exec::{self, Aftermath};
-use crate::node::caller;
-use crate::print::{notice, views};
+use crate::node::{Connection, caller};
+use crate::print::{notice, plain, views};
+use maia_api::session::{One, Session, Wait};
 
 /// Libraries try these on their own, and do without.
 const PROBES: [&str; 1] = ["io_uring_setup"];
@@ -31,6 +32,7 @@ pub(super) fn launch(Exec { explain, command, policy }: Exec, console: Console) 
     let (flags, mut aftermath) = (Flags::from(policy), Aftermath::default());
     let status = exec::launch(flags.clone(), explain, &command, &mut aftermath);
     let has_failed = has_failed(&status);
+    aftermath.review.and_then(await_review).iter().for_each(tell_of_work);
     if explain && (status.is_ok() || has_failed) {
         let Aftermath { missed, is_cut_short, .. } = &mut aftermath;
         // Most are searches that would find nothing on the host either.
@@ -61,6 +63,22 @@ pub(super) fn enter(session: String, command: Vec<OsString>, console: Console) -
     }
     aftermath.pass_on_interrupt();
     status
+}
+
+/// A Node that has been stopped is not started for this. It looks the workspace over when it next runs.
+fn await_review(id: SessionId) -> Option<Session> {
+    let connection = Connection::to_running().ok()??;
+    connection
+        .send(&Request::new(Wait { session: id.to_string(), until: None, timeout: None }, None), &[])
+        .ok()?;
+    Some(connection.receive::<One>().ok()?.0.ok()?.session)
+}
+
+fn tell_of_work(session: &Session) {
+    if let Some(branch) = views::work::own_branch(session) {
+        notice(&plain(&format!("its branch is {branch}, and `maia session diff last` shows its work")));
+    }
+    views::work::appeared(session).iter().for_each(|text| notice(text));
 }
 
 /// Not if it was interrupted, or its reader went away.

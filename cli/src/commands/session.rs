@@ -1,3 +1,4 @@
+use std::io::IsTerminal;
 use std::time::Instant;
 
 use maia_api::resources::Observe;
@@ -5,16 +6,16 @@ use maia_api::session::{
     Archive, Create, List, One, Pause, Reason, Rename, Resume, Session, Show, Start, Stop, Unpause, Update,
     Wait,
 };
-use maia_api::{Code, Request, Span, denial, network};
+use maia_api::{Code, Error, Request, Span, denial, network, work};
 use maia_plan::Bytes;
 
 use super::{Console, call, follow, hints};
 use crate::Result;
 use crate::arguments::Paging;
 use crate::arguments::policy::Limits;
-use crate::arguments::session::{Again, Hosts, Listing, Reference, SessionCommand, Target};
+use crate::arguments::session::{Again, Consequential, Hosts, Listing, Reference, SessionCommand, Target};
 use crate::node::{Client, caller, whereabouts};
-use crate::print::{notice, status, views};
+use crate::print::{Printer, emit, notice, status, views};
 
 /// Returns the exit status.
 pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
@@ -36,6 +37,11 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
                     .waiting_for
                     .iter()
                     .for_each(|gate| notice(&format!("queued, waiting for {gate}")));
+                it.result
+                    .session
+                    .shares_checkout_with
+                    .iter()
+                    .for_each(|other| notice(&work::sharing(*other)));
                 format!("{}\n", it.result.session.id)
             })
         }
@@ -78,13 +84,17 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             console.change(input, whereabouts(), changing, |it| views::session::updated(&it.result.session))
         }
         SessionCommand::Denials(Reference { session }) => denials(session, console),
-        SessionCommand::Grant { hosts: Hosts { session, net, revision, confirming }, duration, remember } => {
+        SessionCommand::Grant {
+            hosts: Hosts { net, target: Consequential { session, revision, confirming } },
+            duration,
+            remember,
+        } => {
             let expected_revision = revision.expected_revision;
             let input =
                 session.map(|session| network::Grant { session, net, duration, remember, expected_revision });
             console.confirmed(input, whereabouts(), confirming, |it| views::denials::granted(&it.result))
         }
-        SessionCommand::Revoke(Hosts { session, net, revision, confirming }) => {
+        SessionCommand::Revoke(Hosts { net, target: Consequential { session, revision, confirming } }) => {
             let expected_revision = revision.expected_revision;
             let input = session.map(|session| network::Revoke { session, net, expected_revision });
             console
@@ -99,13 +109,29 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             let input = Rename { session, title, labels, remove_labels, expected_revision };
             console.change(input, whereabouts(), changing, brief)
         }
+        SessionCommand::Diff { reference: Reference { session }, stat } => {
+            diff(work::Diff { session, stat }, console)
+        }
+        SessionCommand::Undo(Consequential { session, revision, confirming }) => {
+            let input =
+                session.map(|session| work::Undo { session, expected_revision: revision.expected_revision });
+            console.confirmed(input, whereabouts(), confirming, |it| views::work::undone(&it.result.session))
+        }
+        SessionCommand::Push { target: Consequential { session, revision, confirming }, remote } => {
+            let input = session.map(|session| work::Push {
+                session,
+                remote,
+                expected_revision: revision.expected_revision,
+            });
+            console.confirmed(input, Some(caller()?), confirming, |it| views::work::pushed(&it.result))
+        }
         SessionCommand::Archive { target, discard_output } => {
             let (session, expected_revision, changing) = split(target);
             console.change(
                 Archive { session, discard_output, expected_revision },
                 whereabouts(),
                 changing,
-                brief,
+                |it| views::work::archived(&it.result.session),
             )
         }
     }
@@ -116,6 +142,24 @@ pub(super) fn list(listing: Listing, console: Console) -> Result<()> {
     let Listing { all, project, state, label, paging: Paging { limit, after } } = listing;
     let input = List { project, all, state, labels: label.into_iter().collect(), limit, after };
     console.read(input, whereabouts(), views::session::listed)
+}
+
+fn diff(input: work::Diff, console: Console) -> Result<()> {
+    let differences = call(Request::new(input, whereabouts()))?;
+    let is_text = matches!(console.printer, Printer::Text);
+    match differences.patch.as_ref().filter(|_| is_text && !std::io::stdout().is_terminal()) {
+        // Exactly, for `git apply`.
+        Some(patch) => emit(patch.as_encoded_bytes())?,
+        None => console.printer.result::<work::Diff>(&differences, views::work::differences)?,
+    }
+    if differences.is_truncated && is_text {
+        return Err(Error::new(
+            Code::RequestTooLarge,
+            "that is only the first part of the differences",
+            "--stat lists the files; git shows the rest",
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn denials(session: String, console: Console) -> Result<()> {

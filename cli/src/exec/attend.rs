@@ -104,6 +104,7 @@ impl Attendant {
                         Event::Missed { paths, is_cut_short } => {
                             (aftermath.missed, aftermath.is_cut_short) = (paths, is_cut_short)
                         }
+                        Event::Review(session) => aftermath.review = Some(session),
                         Event::Started => return Err(node::unexpected()),
                     },
                     Ready::Nothing => has_news = false,

@@ -31,6 +31,7 @@ pub(crate) struct Aftermath {
     pub(crate) denied: Option<Denied>,
     pub(crate) missed: Vec<Miss>,
     pub(crate) is_cut_short: bool,
+    pub(crate) review: Option<maia_api::SessionId>,
     interrupt: Option<(Signals, Reach)>,
 }
 

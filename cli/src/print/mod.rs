@@ -82,7 +82,7 @@ fn json_line(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("results are plain data") + "\n"
 }
 
-fn emit(bytes: &[u8]) -> Result<(), Error> {
+pub(crate) fn emit(bytes: &[u8]) -> Result<(), Error> {
     let mut output = io::stdout();
     match output.write_all(bytes).and_then(|()| output.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

@@ -26,6 +26,8 @@ pub(crate) fn of(code: Code) -> u8 {
         | Code::SessionLost
         | Code::ReceiptsBroken
         | Code::StoreFailed
+        | Code::GitFailed
+        | Code::UndoConflict
         | Code::Failed => 70,
         Code::TimedOut => 74,
         Code::Saturated | Code::Held | Code::StaleRevision | Code::StalePreview => 75,

@@ -10,7 +10,7 @@ use crate::{SessionId, Time};
 #[serde(rename_all = "camelCase")]
 pub struct Refusal {
     pub cause: Cause,
-    /// `HOST` for a lookup, `HOST:PORT` for a connection, or a system call's name.
+    /// `HOST` for a lookup, `HOST:PORT` for a connection, a system call's name, or a path.
     pub target: String,
     /// What decided, in words.
     pub rule: String,
@@ -41,6 +41,8 @@ pub enum Cause {
     BadInput,
     TooManyConnections,
     SystemCall,
+    /// A change in a git folder that cannot be made safe for the host.
+    Git,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

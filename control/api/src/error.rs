@@ -58,6 +58,8 @@ pub enum Code {
     SessionLost,
     ReceiptsBroken,
     StoreFailed,
+    GitFailed,
+    UndoConflict,
     Failed,
 }
 

@@ -50,6 +50,12 @@ pub enum Happening {
     SessionRenamed,
     #[serde(rename = "session.archived")]
     SessionArchived,
+    #[serde(rename = "session.reviewed")]
+    SessionReviewed,
+    #[serde(rename = "session.undone")]
+    SessionUndone,
+    #[serde(rename = "session.pushed")]
+    SessionPushed,
     #[serde(rename = "session.queued")]
     SessionQueued,
     #[serde(rename = "session.admitted")]

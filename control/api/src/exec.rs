@@ -6,6 +6,7 @@ use maia_policy_compiler::Flags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::SessionId;
 use crate::denial::Denied;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -107,6 +108,8 @@ pub enum Event {
         paths: Vec<Miss>,
         is_cut_short: bool,
     },
+    /// Just before the end, if the Node has its workspace to look over. `session.wait` returns when it has.
+    Review(SessionId),
     Ended(End),
 }
 

@@ -21,6 +21,13 @@ impl Home {
         &self.0
     }
 
+    /// Holds what was recorded of `workspace`.
+    pub fn snapshots(&self, workspace: &Path) -> PathBuf {
+        self.0
+            .join("snapshots")
+            .join(&maia_policy_compiler::sha256(workspace.as_os_str().as_encoded_bytes())[..32])
+    }
+
     pub fn store(&self) -> PathBuf {
         self.0.join("maia.db")
     }

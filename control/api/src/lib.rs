@@ -21,6 +21,7 @@ pub mod resources;
 pub mod session;
 mod values;
 mod wire;
+pub mod work;
 
 pub use change::{Actor, Changed, Confirmation, PREVIEW_LIFE_MS, Preview};
 pub use error::{Code, Error};

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     Changed, List, denial, event, exec, hold, network, node, policy, project, receipt, resources, session,
+    work,
 };
 
 /// An operation's input.
@@ -107,8 +108,14 @@ operations! {
         "Show what Sessions are using";
     SessionRename "session.rename" Change session::Rename => Changed<session::One>,
         "Change a Session's title or labels";
+    SessionDiff "session.diff" Read work::Diff => work::Differences,
+        "Show what a Session with --base or --snapshot has changed";
+    SessionUndo "session.undo" Confirmed work::Undo => Changed<session::One>,
+        "Put back the files and the branch as they were before a Session. A second undo reverses the first";
+    SessionPush "session.push" Confirmed work::Push => Changed<work::Pushed>,
+        "Push a Session's branch, with your credentials";
     SessionArchive "session.archive" Change session::Archive => Changed<session::One>,
-        "Put an ended Session out of the lists, for good";
+        "Put an ended Session out of the lists, for good. Its worktree is committed and removed";
     SessionExec "session.exec" Stream exec::Enter => exec::Event,
         "Run another command in a running Session's sandbox";
 

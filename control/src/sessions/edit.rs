@@ -1,4 +1,4 @@
-//! Changes to a Session's record alone.
+//! Changes to a Session that leave its command alone.
 
 use maia_api::event::Happening;
 use maia_api::session::{Archive, One, Rename};
@@ -7,6 +7,7 @@ use maia_api::{Code, Error, Time, word};
 use super::logs::output_path;
 use super::queries::find;
 use super::record::Kept;
+use super::work::put_away;
 use crate::change::{Change, check_revision};
 use crate::{Result, text};
 
@@ -56,7 +57,10 @@ pub(crate) async fn archive(change: &Change<'_>, input: Archive) -> Result<One> 
     // First, because on a full disk this is what makes room for the record.
     input.discard_output.then(discard).transpose()?;
     if change.earlier().is_none() {
+        let is_tracked = kept.tracking.is_some() && kept.session.archived_at.is_none();
+        let _site = if is_tracked { Some(put_away(change.service, id).await?) } else { None };
         change.commit(|store| {
+            kept = store.get(id)?;
             if kept.session.archived_at.is_some() {
                 return Ok(());
             }

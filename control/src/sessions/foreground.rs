@@ -9,17 +9,22 @@ use maia_api::event::Happening;
 use maia_api::exec::{Enter, Exec, Input, Streams};
 use maia_api::project::Project;
 use maia_api::session::{Mode, State};
-use maia_api::{Code, Error, SessionId, Time, word};
+use maia_api::work::sharing;
+use maia_api::{Caller, Code, Error, SessionId, Time, word};
 use maia_channel::{Ready, connect};
-use maia_plan::Command;
+use maia_plan::{Bytes, Command};
+use maia_policy_compiler::Flags;
 use maia_supervisor_protocol::visit::{self, Hello, News, Visit};
-use maia_supervisor_protocol::{Holder, Launch, Launched, Place, Request, SandboxId};
+use maia_supervisor_protocol::{Holder, Launch, Launched, Outcome, Place, Request, SandboxId, Work};
 
 use super::keeper::Keeper;
 use super::logs::ensure_output;
+use super::neighbours::writers;
 use super::queries::find;
 use super::record::{Kept, Origin, check_arguments};
+use super::review::resume_reviews;
 use super::stopping::mark_stopping;
+use super::tracking::Tracking;
 use crate::change::Change;
 use crate::link::Link;
 use crate::receipts::Draft;
@@ -68,33 +73,88 @@ pub(crate) async fn exec(
 ) -> Result<()> {
     let (service, caller, mut passed) = (change.service, change.caller()?, descriptors(change, streams)?);
     let origin = Origin::new(change, Mode::Foreground, &caller.folder, &arguments)?;
-    holds::check(service, &[&caller.folder])?;
     service.store.check_room()?;
     let (visit, far_end) = Visit::pair().map_err(Error::during("make a socket"))?;
     passed.insert(0, far_end.into());
 
-    let turn = service.supervisor.turn().await;
-    if !service.live.holds.borrow().is_empty() {
-        let place: Place = turn.ask(Request::Locate(caller.clone()), Vec::new()).await?;
-        holds::check(service, &[&caller.folder, &place.project])?;
+    let session = SessionId::random();
+    let mut wanted = Wanted { session, origin, caller, flags, arguments, streams, explain };
+    let launched = wanted.launch(service, passed).await;
+    if let (Err(_), Some(tracking)) = (&launched, &wanted.origin.tracking) {
+        tracking.abandon(service, session).await;
     }
-    let (session, holder) = (SessionId::random(), Holder::Caller { streams, watches_files: explain });
-    let launch = Launch { session, note: json(&origin), caller, flags, arguments, holder };
-    let launched = turn.ask(Request::Launch(launch.into()), passed).await?;
-
-    let unrecorded = &service.live.unrecorded;
-    unrecorded.launches.borrow_mut().push(Pending {
-        origin,
-        launched,
-        at: Time::now(),
-        keeper: Keeper::new(visit),
-    });
-    if service.live.followers.get() > 0 {
-        record_foreground(service);
+    let (launched, origin, keeper) = (launched?, wanted.origin, Keeper::new(visit));
+    keeper.introduce(launched.sandbox, &launched.hello);
+    let is_urgent = service.live.followers.get() > 0 || origin.tracking.is_some();
+    service.live.unrecorded.launches.borrow_mut().push(Pending { origin, launched, at: Time::now(), keeper });
+    if is_urgent {
+        record_foreground(service)
     } else {
-        record_after(service, DELAY);
+        record_after(service, DELAY)
     }
     Ok(())
+}
+
+struct Wanted {
+    session: SessionId,
+    origin: Origin,
+    caller: Caller,
+    flags: Flags,
+    arguments: Vec<Bytes>,
+    streams: Streams,
+    explain: bool,
+}
+
+impl Wanted {
+    /// Most policies have no wishes, so they are looked for only by trying.
+    async fn launch(&mut self, service: &Service, mut passed: Vec<OwnedFd>) -> Result<Box<Launched>> {
+        loop {
+            let Self { session, origin, caller, flags, .. } = self;
+            holds::check(service, &[&caller.folder])?;
+            let turn = service.supervisor.turn().await;
+            if !service.live.holds.borrow().is_empty() {
+                let place: Place = turn.ask(Request::Locate(caller.clone()), Vec::new()).await?;
+                holds::check(service, &[&caller.folder, &place.project])?;
+            }
+            let busy = writers(service, caller.folder.as_path())
+                .into_iter()
+                .map(|(it, other)| (it, sharing(other)))
+                .collect();
+            let launch = Launch {
+                session: *session,
+                note: json(origin),
+                caller: caller.clone(),
+                work: Work::Session { flags: flags.clone(), is_recorded: origin.tracking.is_some(), busy },
+                arguments: self.arguments.clone(),
+                holder: Holder::Caller { streams: self.streams, watches_files: self.explain },
+            };
+            let (place, wishes) = match turn.ask(Request::Launch(launch.into()), passed).await? {
+                Outcome::Launched(launched) => return Ok(launched),
+                Outcome::Wishes(place, wishes) => (place, wishes),
+            };
+            passed = turn.descriptors();
+            drop(turn);
+            let tracking = match wishes.base {
+                Some(base) => {
+                    Tracking::worktree(service, (caller, flags), &place, (*session, None), &base).await?
+                }
+                None => Tracking::snapshot(service, caller, &place, *session).await?,
+            };
+            (origin.folder, origin.tracking) = (caller.folder.clone(), Some(tracking.into()));
+        }
+    }
+}
+
+impl Unrecorded {
+    /// Only the newest few: an agent's commands follow one another closely, and all but the last have ended.
+    pub(super) fn each_running(&self, mut visit: impl FnMut(SessionId, &Keeper)) {
+        self.launches
+            .borrow()
+            .iter()
+            .rev()
+            .take(4)
+            .for_each(|it| visit(it.launched.hello.session, &it.keeper));
+    }
 }
 
 fn record_after(service: &'static Service, delay: Duration) {
@@ -117,6 +177,7 @@ pub(crate) fn record_foreground(service: &'static Service) {
         service.live.unrecorded.launches.replace(launches);
         return record_after(service, RETRY_AFTER);
     };
+    let _ = resume_reviews(service);
     for (Pending { keeper, .. }, kept) in
         launches.into_iter().zip(records).filter(|(_, it)| !it.session.state.has_ended())
     {
@@ -127,14 +188,13 @@ pub(crate) fn record_foreground(service: &'static Service) {
 
 impl Pending {
     fn write(&self, service: &Service, store: &Store) -> Result<Kept> {
-        let Launched { sandbox, hello, policy } = &*self.launched;
+        let Launched { hello, policy, .. } = &*self.launched;
         if let Ok(Ready::Message(News::Ended(finished))) =
             self.keeper.link.channel.borrow_mut().receive_ready()
         {
             self.keeper.finished.get_or_init(|| *finished);
         }
         let mut kept = first_record(service, self.origin.clone(), hello, Some(policy))?;
-        self.keeper.introduce(*sandbox, hello);
         let sandbox = self.keeper.sandbox.get().cloned();
         if let Some(finished) = self.keeper.finished.get() {
             return kept.save_end(store, finished, sandbox).map(|()| kept);

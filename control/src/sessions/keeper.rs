@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,15 +10,17 @@ use maia_api::denial::Denials;
 use maia_api::resources::{Gate, GateName};
 use maia_api::session::{End, Enforcement, Mode, Reason, StopOrder};
 use maia_api::{Code, Error, SessionId, Time};
-use maia_channel::JsonLines;
+use maia_channel::{JsonLines, pending};
 use maia_supervisor_protocol::SandboxId;
 use maia_supervisor_protocol::output::Status;
 use maia_supervisor_protocol::visit::{Finished, Hello, News, Request, Visit};
+use rustix::event::PollFlags;
 
 use super::logs::open_output;
 use super::network::withdraw_revoked;
 use super::queue;
 use super::record::Kept;
+use super::review::resume_reviews;
 use crate::Result;
 use crate::governor::Gauge;
 use crate::link::Link;
@@ -76,6 +79,12 @@ impl Keeper {
 
     pub(super) fn has_answered(&self) -> bool {
         self.unanswered.get() == 0 || self.finished.get().is_some()
+    }
+
+    /// A keeper that has ended its Session says so and hangs up, before anyone else hears of it.
+    pub(super) fn is_running(&self) -> bool {
+        self.finished.get().is_none()
+            && pending(self.link.channel.borrow().as_fd(), PollFlags::RDHUP).is_empty()
     }
 
     /// While the Session runs.
@@ -140,7 +149,7 @@ impl Keeper {
         self.settle(service, id, finished).await;
     }
 
-    pub(super) async fn settle(&self, service: &Service, id: SessionId, told: Option<Finished>) {
+    pub(super) async fn settle(&self, service: &'static Service, id: SessionId, told: Option<Finished>) {
         settle(service, id, Some(self), told).await;
         service.live.keepers.borrow_mut().remove(&id);
     }
@@ -148,7 +157,7 @@ impl Keeper {
 
 /// Records the end as it was `told`, or as what the keeper left shows it. It tries until the store takes it.
 pub(super) async fn settle(
-    service: &Service,
+    service: &'static Service,
     id: SessionId,
     keeper: Option<&Keeper>,
     told: Option<Finished>,
@@ -160,7 +169,7 @@ pub(super) async fn settle(
 }
 
 pub(super) fn try_to_settle(
-    service: &Service,
+    service: &'static Service,
     id: SessionId,
     keeper: Option<&Keeper>,
     told: &Option<Finished>,
@@ -181,6 +190,7 @@ pub(super) fn try_to_settle(
     };
     service.write(if is_foreground { Durability::Written } else { Durability::Synced }, save)?;
     service.live.room.notify_one();
+    let _ = resume_reviews(service);
     if is_foreground {
         // It held only the end.
         let _ = std::fs::remove_file(super::logs::output_path(service, id));
@@ -225,5 +235,5 @@ pub(super) fn ended_now(end: End) -> Finished {
         incomplete: is_lost.then(|| "they were lost with its keeper".into()),
         ..Denials::default()
     };
-    Finished { started_at: None, at: Time::now(), end, stop_note: None, denials }
+    Finished { started_at: None, at: Time::now(), end, stop_note: None, denials, is_undisturbed: false }
 }

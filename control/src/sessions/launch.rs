@@ -11,7 +11,9 @@ use tokio::time::Instant;
 use super::edit::target;
 use super::logs::open_output;
 use super::record::{Kept, Origin};
+use super::review::reviewed;
 use super::run::{Patience, Recipe, Run};
+use super::tracking::Tracking;
 use crate::change::{Change, check_revision};
 use crate::service::Service;
 use crate::store::Durability;
@@ -39,17 +41,36 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
     text::check_labels(&labels)?;
     let caller = change.caller()?;
     let passed = flags.env.iter().filter(|name| caller.variable(name).is_some()).cloned().collect();
-    let run = prepare(change, caller, Recipe { arguments, flags, passed }).await?;
-
-    let (id, gate) = (SessionId::random(), run.admit(service, patience(queue))?);
-    let kept = change.commit(|store| {
-        let mut kept = run.origin.clone().into_record(service, id, &run.resolved.place, None)?;
-        (kept.session.title, kept.session.labels) = (title, labels);
-        run.record(service, &mut kept, Happening::SessionCreated, gate)?;
-        change.aim_at(id);
-        run.recipe.save(store, id).map(|()| kept)
-    })?;
-    run.launch(service, &kept);
+    let (id, run) =
+        (SessionId::random(), prepare(change, caller, Recipe { arguments, flags, passed }).await?);
+    let (run, tracking) = match run.wishes.base.clone() {
+        None => (Ok(run), None),
+        Some(base) => {
+            // A refusal should not wait for a checkout.
+            run.admit(service, patience(queue))?;
+            let (mut caller, Run { mut recipe, resolved, .. }) = (change.caller()?, run);
+            let (moved, named) = ((&mut caller, &mut recipe.flags), (id, title.as_deref()));
+            let tracking = Tracking::worktree(service, moved, &resolved.place, named, &base).await?;
+            (prepare(change, caller, recipe).await, Some(tracking))
+        }
+    };
+    let recorded = run.and_then(|run| {
+        let gate = run.admit(service, patience(queue))?;
+        let kept = change.commit(|store| {
+            let mut kept = run.origin.clone().into_record(service, id, &run.resolved.place, None)?;
+            (kept.session.title, kept.session.labels) = (title, labels);
+            tracking.iter().for_each(|tracking| kept.track(tracking.clone()));
+            run.record(service, &mut kept, Happening::SessionCreated, gate)?;
+            change.aim_at(id);
+            run.recipe.save(store, id).map(|()| kept)
+        })?;
+        run.launch(service, &kept);
+        Ok(())
+    });
+    if let (Err(_), Some(tracking)) = (&recorded, tracking) {
+        tracking.abandon(service, id).await;
+    }
+    recorded?;
     until_started(service, id).await
 }
 
@@ -68,7 +89,7 @@ pub(crate) async fn start(change: &Change<'_>, input: Start) -> Result<One> {
     let (service, id) = (change.service, kept.session.id);
     let run = if kept.session.state.has_ended() { Some(prepare_again(change, &kept).await?) } else { None };
     // It may have changed during the wait.
-    let mut kept: Kept = service.store.get(id)?;
+    let mut kept = reviewed(service, id, None).await?;
     check_revision(kept.session.revision, input.expected_revision)?;
     refuse_to_rerun(&kept)?;
     match run.filter(|_| kept.session.state.has_ended()) {

@@ -1,13 +1,19 @@
 //! Finding and reading Sessions. Each query names its index, so its time does not grow with the store.
 
+use std::time::Duration;
+
 use maia_api::session::{List, Listed, One, Session, Show, Shown, State, Wait};
 use maia_api::{Code, Error, word};
+use maia_policy_compiler::Report;
 use tokio::time::Instant;
 
 use super::record::Kept;
+use super::review::{is_under_review, reviewed};
 use crate::service::Call;
 use crate::store::{Filter, Page, Store};
 use crate::{Result, projects};
+
+const REVIEW_PATIENCE: Duration = Duration::from_secs(5);
 
 fn not_stopped() -> Filter {
     Filter::from("sessions INDEXED BY sessions_by_state").and("state != 'stopped'", [])
@@ -68,17 +74,25 @@ pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<Listed> {
 }
 
 pub(crate) async fn show(call: &Call<'_>, input: Show) -> Result<Shown> {
-    let (store, session) = (&call.service.store, find(call, &input.session)?.session);
+    let mut session = find(call, &input.session)?.session;
+    if is_under_review(call.service, session.id) {
+        session = reviewed(call.service, session.id, Some(Instant::now() + REVIEW_PATIENCE)).await?.session;
+    }
+    Ok(Shown { policy: policy_of(&call.service.store, &session)?, session })
+}
+
+pub(super) fn policy_of(store: &Store, session: &Session) -> Result<Option<Report>> {
     let policy =
         store.row::<(String,)>("SELECT policy FROM policies WHERE digest = ?", [&session.profile_digest])?;
-    Ok(Shown { policy: policy.map(|(policy,)| store.parse(&policy)).transpose()?, session })
+    policy.map(|(policy,)| store.parse(&policy)).transpose()
 }
 
 pub(crate) async fn wait(call: &Call<'_>, input: Wait) -> Result<One> {
     let id = find(call, &input.session)?.session.id;
     let look = || {
         let session = call.service.store.get::<Kept>(id)?.session;
-        Ok((session.state.has_ended() || Some(session.state) == input.until).then_some(session))
+        let is_reached = session.state.has_ended() || Some(session.state) == input.until;
+        Ok((is_reached && !is_under_review(call.service, id)).then_some(session))
     };
     let found = call.wait_for(input.timeout.map(|timeout| Instant::now() + timeout.0), look).await?;
     let goal = input.until.map_or("ended".into(), word);

@@ -10,7 +10,8 @@ use maia_supervisor_protocol::visit::Finished;
 use maia_supervisor_protocol::{Place, Resolved, SandboxId};
 use serde::{Deserialize, Serialize};
 
-use super::{denials, queue};
+use super::tracking::Tracking;
+use super::{denials, queue, review};
 use crate::change::Change;
 use crate::receipts::Draft;
 use crate::service::Service;
@@ -34,6 +35,7 @@ pub(crate) struct Kept {
     pub(super) reserved_bytes: u64,
     /// Those of the last run that have been told of.
     pub(super) memory_kills: u64,
+    pub(super) tracking: Option<Tracking>,
 }
 
 impl Record for Kept {
@@ -56,6 +58,7 @@ pub(super) struct Origin {
     arguments: Vec<String>,
     arguments_truncated: bool,
     at: Time,
+    pub(super) tracking: Option<Box<Tracking>>,
 }
 
 impl Origin {
@@ -76,6 +79,7 @@ impl Origin {
             arguments,
             arguments_truncated,
             at: Time::now(),
+            tracking: None,
         })
     }
 
@@ -100,6 +104,9 @@ impl Origin {
             folder: self.folder,
             workspace: place.workspace.clone(),
             profile_digest: policy.map(|policy| keep_policy(&service.store, policy)).transpose()?,
+            work: self.tracking.as_ref().map(|tracking| tracking.describe()),
+            appeared: None,
+            shares_checkout_with: None,
             created_at: self.at,
             created_by: self.draft.actor,
             run: 1,
@@ -121,6 +128,7 @@ impl Origin {
             command: None,
             reserved_bytes: 0,
             memory_kills: 0,
+            tracking: self.tracking.map(|tracking| *tracking),
         })
     }
 }
@@ -167,6 +175,11 @@ impl Kept {
             reason,
             gate,
         })
+    }
+
+    /// The record is not yet saved.
+    pub(super) fn track(&mut self, tracking: Tracking) {
+        (self.session.work, self.tracking) = (Some(tracking.describe()), Some(tracking));
     }
 
     pub(super) fn save(&mut self, store: &Store, code: Happening) -> Result<()> {
@@ -219,6 +232,9 @@ impl Kept {
         }
         self.note_kills(store, &finished.end.usage)?;
         denials::keep(store, &self.session, &finished.denials)?;
+        if self.session.started_at.is_some() && (self.tracking.is_some() || !finished.is_undisturbed) {
+            review::note(store, self.session.id)?;
+        }
         let code = self.end(finished);
         self.save(store, code)
     }

@@ -6,16 +6,18 @@ use maia_api::event::Happening;
 use maia_api::resources::{Gate, GateName};
 use maia_api::session::{End, Reason, State};
 use maia_api::{Caller, Code, Error, SessionId};
-use maia_plan::Bytes;
+use maia_plan::{Bytes, Wishes};
 use maia_policy_compiler::{Flags, sha256};
 use maia_supervisor_protocol::visit::Visit;
-use maia_supervisor_protocol::{Foreseen, Holder, Launch, Launched, Request, Resolved};
+use maia_supervisor_protocol::{Foreseen, Holder, Launch, Outcome, Place, Request, Resolved, Work};
 use serde::{Deserialize, Serialize};
 
 use super::keeper::{Keeper, ended_now, settle};
 use super::logs::ensure_output;
+use super::neighbours::writer_of;
 use super::queue;
 use super::record::{Kept, Origin, keep_policy};
+use super::tracking::begin_tracking;
 use crate::governor::{Headroom, reservation_for};
 use crate::service::Service;
 use crate::store::{Store, json};
@@ -57,6 +59,8 @@ pub(super) struct Run {
     pub(super) recipe: Recipe,
     pub(super) origin: Origin,
     pub(super) resolved: Resolved,
+    pub(super) wishes: Wishes,
+    writes_workspace: bool,
     /// Names the command, for the memory that it needed before.
     command: String,
     reserved_bytes: u64,
@@ -73,7 +77,8 @@ impl Run {
         holds::check(service, &[&caller.folder])?;
         service.store.check_room()?;
         let request = Request::Resolve(caller.clone(), recipe.flags.clone());
-        let Foreseen { resolved, limits, consulted } = service.supervisor.ask(request).await?;
+        let Foreseen { resolved, limits, wishes, writes_workspace, consulted } =
+            service.supervisor.ask(request).await?;
         let headroom = Headroom::measure(service, &resolved.place.workspace).await?;
         holds::check(service, &[&caller.folder, &resolved.place.project])?;
         let variables = caller.environment.into_iter().enumerate();
@@ -81,7 +86,17 @@ impl Run {
             variables.filter(|(index, _)| consulted.contains(index)).map(|(_, it)| it).collect();
         let command = sha256(json(&(&resolved.place.project, &recipe.arguments)));
         let reserved_bytes = reservation_for(service, &headroom, &command, &limits)?;
-        Ok(Self { caller, recipe, origin, resolved, command, reserved_bytes, headroom })
+        Ok(Self {
+            caller,
+            recipe,
+            origin,
+            resolved,
+            wishes,
+            writes_workspace,
+            command,
+            reserved_bytes,
+            headroom,
+        })
     }
 
     /// The gate at which it is to wait, if any. Nothing may be awaited between this and the commit.
@@ -110,6 +125,9 @@ impl Run {
         (kept.command, kept.reserved_bytes) = (Some(self.command.clone()), self.reserved_bytes);
         (kept.memory_kills, kept.session.out_of_memory) = (0, None);
         kept.session.profile_digest = Some(keep_policy(store, &self.resolved.policy)?);
+        let Place { workspace, git, .. } = &self.resolved.place;
+        kept.session.shares_checkout_with =
+            writer_of(service, workspace).filter(|_| self.writes_workspace && git.is_some());
         (kept.session.state, kept.session.waiting_for) = (State::Starting, None);
         let Some(gate) = gate else { return kept.save(store, code) };
         kept.note(store, code)?;
@@ -122,7 +140,7 @@ impl Run {
             return service.live.room.notify_one();
         }
         let (session, run) = (kept.session.id, kept.session.run);
-        let Self { caller, recipe, origin, resolved, .. } = self;
+        let Self { caller, recipe, origin, resolved, wishes, .. } = self;
         let failed = |error: Error| {
             let reason =
                 if error.code == Code::NodeUnavailable { Reason::Interrupted } else { Reason::LaunchFailed };
@@ -136,13 +154,27 @@ impl Run {
         };
         let keeper = Keeper::new(visit);
         keeper.enlist(service, kept);
-        let (Recipe { arguments, flags, .. }, holder) = (recipe, Holder::Keeper { run, recorded: resolved });
-        let request =
-            Request::Launch(Launch { session, note: json(&origin), caller, flags, arguments, holder }.into());
+        let tracking = kept.tracking.clone();
         tokio::task::spawn_local(async move {
             let launched = async {
+                let is_recorded =
+                    begin_tracking(service, session, tracking, (&caller, &resolved.place), wishes).await?;
+                let (work, arguments) =
+                    (Work::Session { flags: recipe.flags, is_recorded, busy: Vec::new() }, recipe.arguments);
+                let holder = Holder::Keeper { run, recorded: resolved };
+                let request = Request::Launch(
+                    Launch { session, note: json(&origin), caller, work, arguments, holder }.into(),
+                );
                 let passed = vec![far_end.into(), ensure_output(service, session)?];
-                let launched: Box<Launched> = service.supervisor.turn().await.ask(request, passed).await?;
+                let turn = service.supervisor.turn().await;
+                let Outcome::Launched(launched) = turn.ask(request, passed).await? else {
+                    drop(turn.descriptors());
+                    return Err(Error::new(
+                        Code::Failed,
+                        "the policy changed while the Session was starting",
+                        "start it again",
+                    ));
+                };
                 keeper.introduce(launched.sandbox, &launched.hello);
                 Ok(())
             };

@@ -35,6 +35,25 @@ pub struct Plan {
     pub report: String,
     /// The same in words, but for the hosts that it may reach, which can change.
     pub summary: String,
+    /// What must be made before the plan can guard it. A plan that has any is compiled again, and never launched.
+    pub vacancies: Vec<(PathBuf, Vacancy)>,
+    pub wishes: Wishes,
+    /// Says why, if a git folder that would have had a view is read-only.
+    pub git_fallback: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Vacancy {
+    Folder,
+    File,
+}
+
+/// What is to be done with the workspace before the launch.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Wishes {
+    /// The ref to make a worktree from, and work in instead.
+    pub base: Option<String>,
+    pub snapshot: bool,
 }
 
 /// One entry of the file system. Its kind also fixes its Landlock rule.
@@ -57,6 +76,8 @@ pub enum MountKind {
     },
     /// The host's folder, with changes going to a private layer.
     Layered,
+    /// The host's git folder, through a filter. With a branch, it lets nothing else be changed.
+    Git(Option<OwnBranch>),
     /// Makes part of an enclosing [`MountKind::Write`] read-only.
     Protect,
     /// Covers part of an enclosing mount, now or when it appears.
@@ -70,6 +91,14 @@ pub enum MountKind {
     Link(PathBuf),
     /// A read-only file with these contents.
     File(Vec<u8>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct OwnBranch {
+    /// Without `refs/heads/`.
+    pub branch: String,
+    /// The name of its folder in the git folder's `worktrees`.
+    pub worktree: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -26,6 +26,8 @@ impl FakeHost {
     pub(crate) fn with(paths: &[&str]) -> Self {
         let facts = Facts {
             folder: "/work".into(),
+            has_fuse: true,
+            git_hooks: None,
             home: "/home/me".into(),
             workspace: Workspace { root: "/work".into(), ..Workspace::default() },
             state: "/state".into(),
@@ -141,8 +143,9 @@ impl Host for FakeHost {
         self.list(folder).unwrap().iter().map(|name| folder.join(name)).filter(is_selected).collect()
     }
 
-    fn nested_controls(&self, _: &Path) -> Vec<PathBuf> {
-        Vec::new()
+    fn controls(&self, folder: &Path) -> Vec<(PathBuf, maia_policy_compiler::Control)> {
+        use maia_policy_compiler::Control::*;
+        vec![(folder.join(".git"), GitFolder), (folder.join(".maia"), RunByHost)]
     }
 
     fn was_writable(&self, path: &Path) -> bool {

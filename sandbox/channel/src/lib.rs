@@ -25,7 +25,7 @@ pub use descriptors::{Peer, connect, descriptor_path, peer, peer_is, pending, sh
 pub use format::{Format, JsonLines, Postcard};
 
 /// The most descriptors in one message.
-pub const MAX_DESCRIPTORS: usize = 64;
+pub const MAX_DESCRIPTORS: usize = 80;
 /// Holds the largest argument list that Linux runs, even spelled out as JSON.
 pub const MAX_MESSAGE_BYTES: usize = 48 << 20;
 const FIRST_READ_BYTES: usize = 4096;

@@ -41,8 +41,10 @@ impl Anchors {
         let mut paths = Vec::new();
         let kept_at = mounts.iter().find(|mount| mount.kind == MountKind::Kept).map(|it| &it.path);
         for mount in mounts {
-            let is_from_host =
-                matches!(mount.kind, MountKind::Read(_) | MountKind::Write { .. } | MountKind::Layered);
+            let is_from_host = matches!(
+                mount.kind,
+                MountKind::Read(_) | MountKind::Write { .. } | MountKind::Layered | MountKind::Git(_)
+            );
             if is_from_host || mount.site != Site::Private {
                 paths.push(mount.path.clone());
             }

@@ -1,6 +1,7 @@
 //! The host's side of the file system: descriptors for what a plan shows.
 
 pub(crate) mod anchors;
+pub(crate) mod git;
 pub(crate) mod input;
 mod layers;
 pub(crate) mod mount;

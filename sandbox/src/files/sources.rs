@@ -16,7 +16,7 @@ use super::layers::Layers;
 use super::{locate, mount, table};
 use crate::identity::IdMap;
 use crate::messages::{Content, Seal};
-use crate::{Authority, Cause, Doing, Failure, Launch, Result};
+use crate::{Authority, Cause, Doing, Failure, GitView, Launch, Result, ViewTerms, mount_fuse};
 
 const MAX_ID_MAPS: usize = 256;
 
@@ -93,23 +93,36 @@ impl Sources {
         self.mount_table = None;
     }
 
-    /// Adds to `descriptors` those that go with the result.
+    fn writable(&mut self, path: &Path, user: Option<u32>) -> Result<OwnedFd> {
+        let source = Source::open(path)?;
+        let tree = source.copy(mount::WRITABLE)?;
+        self.id_maps.stand_in(&tree, &source.status, user).map_err(|error| source.cannot_map(error))?;
+        Ok(tree)
+    }
+
+    /// Adds to `descriptors` those that go with the result, and to `views` one that must be served for it.
     pub(crate) fn open(
         &mut self,
         mount: &Mount,
         launch: &Launch,
         descriptors: &mut Vec<OwnedFd>,
+        views: &mut Vec<GitView>,
     ) -> Result<Content> {
         let user = launch.user;
         let (tree, content) = match &mount.kind {
             MountKind::Read(view) => self.read(&Source::open(&mount.path)?, view, user)?,
-            MountKind::Write { pinned } => {
-                let source = Source::open(&mount.path)?;
-                let tree = source.copy(mount::WRITABLE)?;
-                self.id_maps
-                    .stand_in(&tree, &source.status, user)
-                    .map_err(|error| source.cannot_map(error))?;
-                (tree, Content::Write { pinned: relative_to(&mount.path, pinned) })
+            MountKind::Write { pinned } => (
+                self.writable(&mount.path, user)?,
+                Content::Write { pinned: relative_to(&mount.path, pinned) },
+            ),
+            MountKind::Git(branch) => {
+                let shared = self.writable(&mount.path, user)?;
+                let private = launch.make_git_store(&mount.path).doing("make a git folder's private part")?;
+                let private = Source::open(&private)?.copy(mount::WRITABLE)?;
+                let (tree, device) = mount_fuse().doing("mount the git view")?;
+                let terms = ViewTerms { path: (&mount.path).into(), branch: branch.clone(), user };
+                views.push(GitView { device, shared, private, terms });
+                (tree, Content::Git)
             }
             MountKind::Layered => {
                 let source = Source::open(&mount.path)?;

@@ -64,6 +64,7 @@ impl FileSystem {
         let cover = match content {
             Content::Hide | Content::Scaffold => Some(Cover::Mask),
             Content::Protect => Some(Cover::ReadOnly),
+            Content::Git if place.site == Site::HostWritable => Some(Cover::ReadOnly),
             Content::Read(_) if place.site == Site::HostWritable => Some(Cover::Sealed),
             _ => None,
         };
@@ -81,6 +82,9 @@ impl FileSystem {
                 self.locks.push(next()?);
                 (tree, Some(Rights::Write))
             }
+            // Anything that asks about a view waits for its server, so a rule is added only where one is needed.
+            Content::Git if place.site == Site::HostWritable => (put(next()?, place)?, None),
+            Content::Git => (put(next()?, place)?, Some(Rights::Write)),
             Content::Protect => {
                 let tree = mount::copy(locate(place.folder(), place.relative())?, mount::READ_ONLY)?;
                 (put(tree, place)?, None)

@@ -14,7 +14,7 @@ use maia_plan::network::describe_hosts;
 /// All of them must fit in one message that is not waited for.
 const MOST_DENIALS: usize = 100;
 const MOST_IN_SUMMARY: usize = 10;
-const LONGEST_RULE: usize = 600;
+const LONGEST_TEXT: usize = 600;
 
 #[derive(Clone)]
 pub(crate) struct Journal(Arc<Mutex<Pages>>);
@@ -67,7 +67,9 @@ impl Journal {
 
 impl Observer for Journal {
     fn refused(&self, mut refusal: Refusal) {
-        refusal.rule.truncate(refusal.rule.floor_char_boundary(LONGEST_RULE));
+        for text in [&mut refusal.rule, &mut refusal.target] {
+            text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        }
         let (mut pages, now) = (self.pages(), Time::now());
         let items = &mut pages.denials.items;
         let earlier = items.iter().rposition(|it| it.refusal == refusal).map(|at| items.remove(at));

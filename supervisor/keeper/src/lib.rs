@@ -14,6 +14,7 @@ mod misses;
 mod recorder;
 mod relay;
 mod session;
+mod views;
 
 use std::os::unix::net::UnixListener;
 
@@ -28,7 +29,8 @@ use serde::{Deserialize, Serialize};
 pub use confinement::Confinement;
 pub use failures::to_error;
 
-/// From the supervisor, once. Comes with the published listeners and the first visit. Then, in the foreground, the caller's connection and
+/// From the supervisor, once. Comes with the views' channels, the tripwire, the published listeners and the first
+/// visit. Then, in the foreground, the caller's connection and
 /// any descriptor for the caller; in the background, the output's file, its pipe and the usher's channel.
 #[derive(Serialize, Deserialize)]
 pub struct Adopt {
@@ -40,6 +42,23 @@ pub struct Adopt {
     pub proxy: Option<Proxy>,
     /// How much of the summary never changes.
     pub summary_bytes: u64,
+    pub view_count: usize,
+    /// Two descriptors, of which one becomes readable when a name comes or goes where the Session can write.
+    pub has_tripwire: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Purpose {
+    Session {
+        /// Its workspace is recorded when it ends.
+        is_recorded: bool,
+        /// For its caller, as it starts.
+        notice: Option<String>,
+        /// Why git cannot write, where the policy did not ask for that. Nothing counts those refusals.
+        git_fallback: Option<String>,
+    },
+    Errand,
 }
 
 /// Leads to a keeper that has no Session yet. Closing it dismisses the keeper.

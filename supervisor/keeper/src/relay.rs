@@ -72,6 +72,10 @@ impl Relay {
         }
     }
 
+    pub(crate) fn tell_of_review(&self, session: SessionId) {
+        drop(self.caller.try_send(&Reply(Ok(Event::Review(session))), &[]));
+    }
+
     pub(crate) fn end(&self, end: Result<End, Error>) {
         drop(self.caller.try_send(&Reply(end.map(Event::Ended)), &[]));
     }

@@ -8,7 +8,7 @@ use libc::SIGKILL;
 use maia_api::resources::out_of_memory;
 use maia_api::session::Reason;
 use maia_api::{Code, Error, Time};
-use maia_channel::{Channel, Ready, wait};
+use maia_channel::{Channel, Ready, pending, wait};
 use maia_egress::{Egress, Role, Setup};
 use maia_sandbox::cgroups::Meters;
 use maia_sandbox::{Ending, Handle, InitChannel, Manner, Order, Recipient, Report};
@@ -25,7 +25,8 @@ use crate::journal::Journal;
 use crate::misses::Misses;
 use crate::recorder::Recorder;
 use crate::relay::Relay;
-use crate::{Adopt, Post, to_error};
+use crate::views::Views;
+use crate::{Adopt, Post, Purpose, to_error};
 
 /// For the caller to exit, before the sandbox's teardown competes with it for a processor.
 const HEAD_START: Duration = Duration::from_millis(2);
@@ -42,6 +43,7 @@ enum Source {
     Guest,
     Output,
     Network,
+    View,
 }
 
 pub(crate) struct Session {
@@ -57,6 +59,9 @@ pub(crate) struct Session {
     meters: Meters,
     clock: Clock,
     is_paused: bool,
+    views: Views,
+    tripwire: Vec<OwnedFd>,
+    purpose: Purpose,
 }
 
 impl Session {
@@ -66,8 +71,15 @@ impl Session {
         owner: Uid,
         mut supervisor: Channel<(), Adopt>,
     ) -> io::Result<Self> {
+        let mut take =
+            |count| (0..count).map(|_| supervisor.take_descriptor()).collect::<io::Result<Vec<_>>>();
+        let (views, tripwire) =
+            (Views::new(take(adopt.view_count)?), take(2 * usize::from(adopt.has_tripwire))?);
         let rules = adopt.hello.enforcement.network.clone();
         let journal = Journal::new(adopt.summary_bytes, &rules);
+        if let Purpose::Session { git_fallback: Some(why), .. } = &adopt.purpose {
+            journal.note_gap(why);
+        }
         let (observer, ports, proxy) = (Box::new(journal.clone()), adopt.ports, adopt.proxy);
         let mut egress = Egress::new(Setup { porter: post.porter, rules, ports, proxy, observer });
         for port in adopt.published {
@@ -86,6 +98,9 @@ impl Session {
             misses: Misses::default(),
             meters: post.meters,
             is_paused: false,
+            views,
+            tripwire,
+            purpose: adopt.purpose,
         };
         let second = supervisor.take_descriptor()?;
         if adopt.manner == Manner::Foreground {
@@ -115,6 +130,9 @@ impl Session {
             // Before init is heard, so that what the command tried last is known at its end.
             if ready.contains(&Source::Network) {
                 self.wake_egress();
+            }
+            if ready.contains(&Source::View) {
+                self.views.hear(&self.journal);
             }
             if let Some(outcome) = ready.contains(&Source::Init).then(|| self.hear_init()).flatten() {
                 break outcome;
@@ -152,6 +170,7 @@ impl Session {
                 .chain(self.caller.as_ref().map(|caller| (Source::Caller, caller.as_fd())))
                 .chain(self.recorder.as_ref().and_then(Recorder::source).map(|pipe| (Source::Output, pipe)))
                 .chain(self.egress.alarms().map(|socket| (Source::Network, socket)))
+                .chain(self.views.channels().map(|channel| (Source::View, channel)))
                 .map(|(source, descriptor)| (source, (descriptor, PollFlags::IN)))
                 .chain(self.door.visitors().map(|interest| (Source::Visitor, interest)))
                 .chain(self.guests.interest().map(|interest| (Source::Guest, interest)))
@@ -218,6 +237,9 @@ impl Session {
                 }
                 (report, Some(caller)) => {
                     caller.pass_out(&report, &mut self.init);
+                    if let Purpose::Session { notice, .. } = &mut self.purpose {
+                        notice.take().into_iter().for_each(|text| caller.notice(text));
+                    }
                     self.door.hello.started_at.get_or_insert_with(Time::now);
                 }
                 (_, None) => {}
@@ -293,6 +315,11 @@ impl Session {
             self.wake_egress();
         }
         self.egress.close();
+        self.views.close(&self.journal);
+        // In this order, since the second is tripped before the first is reset. What is left running may still write.
+        let is_undisturbed = matches!(outcome, Outcome::Ended(_, Some(_)))
+            && !self.tripwire.is_empty()
+            && self.tripwire.iter().all(|wire| pending(wire.as_fd(), PollFlags::IN).is_empty());
         let (session, denials) = (self.door.hello.session, self.journal.denials());
         let has_ended_by_itself = matches!(outcome, Outcome::Ended(..)) && self.clock.cause.is_none();
         let mut end = outcome.explain(self.clock.cause.as_ref(), self.meters.read());
@@ -308,10 +335,13 @@ impl Session {
             end,
             stop_note,
             denials: denials.clone(),
+            is_undisturbed,
         };
         if let Some(output) = &self.output {
             drop(output.set_status(Status { run: self.door.hello.run, finished: Some(finished.clone()) }));
         }
+        let is_reviewed = finished.started_at.is_some()
+            && matches!(self.purpose, Purpose::Session { is_recorded, .. } if is_recorded || !is_undisturbed);
         // First, so that a caller who has heard of the end does not find the Session still running.
         self.door.tell(&News::Ended(finished.into()));
         drop(self.door);
@@ -320,6 +350,9 @@ impl Session {
             notice.into_iter().for_each(|text| caller.notice(text));
             self.misses.into_event().into_iter().for_each(|event| caller.tell(event));
             caller.tell_denials(session, denials, Time(0));
+            if is_reviewed {
+                caller.tell_of_review(session);
+            }
             caller.end(end);
             drop(wait(&[(caller.as_fd(), PollFlags::IN)], Some(Instant::now() + HEAD_START)));
         }

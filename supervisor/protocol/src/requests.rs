@@ -8,8 +8,8 @@ use maia_api::resources::{Containment, Disk, Host};
 use maia_api::{Caller, Error, GrantId, Home, SessionId, policy};
 use maia_channel::Channel;
 use maia_plan::network::Rule;
-use maia_plan::{Bytes, LiveLimits, Usage};
-use maia_policy_compiler::{Admission, Flags, Settings};
+use maia_plan::{Bytes, LiveLimits, Usage, Wishes};
+use maia_policy_compiler::{Admission, Errand, Flags, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::visit::Hello;
@@ -67,6 +67,9 @@ pub enum Request {
     Resolve(Caller, Flags),
     /// Comes with the keeper's end of its first visit, then those that [`Holder`] names.
     Launch(Box<Launch>),
+    Survey(Survey),
+    /// Removes what the Sessions in this worktree kept privately of its git folder.
+    Forget(Bytes),
     Measure(Probe),
     /// Checks the limits that the flags name, and sets them on the sandbox if there is one.
     Limit(Flags, Option<SandboxId>),
@@ -92,7 +95,8 @@ pub enum Answer {
     Foreseen(Foreseen),
     Reading(Reading),
     Limits(LiveLimits),
-    Launched(Box<Launched>),
+    Launch(Outcome),
+    Appeared(Appeared),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -103,7 +107,28 @@ pub struct Place {
     pub workspace: Bytes,
     /// The main work tree, if the workspace is a linked one. Otherwise the workspace.
     pub project: Bytes,
+    /// The workspace, or for a worktree of Maia's, the work tree that it was asked for in.
+    pub checkout: Bytes,
+    pub git: Option<GitPlace>,
 }
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GitPlace {
+    /// Has the workspace's HEAD and index.
+    pub own: Bytes,
+    pub common: Bytes,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub folders: Vec<Bytes>,
+    /// What a policy's report calls guarded.
+    pub known: Vec<String>,
+}
+
+/// New repositories, and new files that host tools act on.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Appeared(pub Vec<Bytes>);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Examined {
@@ -124,9 +149,28 @@ pub struct Launch {
     /// Given back in the keeper's hello.
     pub note: String,
     pub caller: Caller,
-    pub flags: Flags,
+    pub work: Work,
     pub arguments: Vec<Bytes>,
     pub holder: Holder,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Work {
+    Session {
+        flags: Flags,
+        /// The policy's wishes have been seen to, and the workspace is to be recorded again at the end.
+        is_recorded: bool,
+        /// Workspaces that other Sessions write to, each with what to tell a caller who is about to as well.
+        busy: Vec<(Bytes, String)>,
+    },
+    Errand(Errand),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Outcome {
+    Launched(Box<Launched>),
+    /// Nothing has been launched, and the descriptors come back.
+    Wishes(Place, Wishes),
 }
 
 /// What holds the other end of the command's input and output.
@@ -150,6 +194,8 @@ pub struct Launched {
 pub struct Foreseen {
     pub resolved: Resolved,
     pub limits: LiveLimits,
+    pub wishes: Wishes,
+    pub writes_workspace: bool,
     /// Which of the caller's variables the launch depends on.
     pub consulted: Vec<usize>,
 }

@@ -73,4 +73,6 @@ pub struct Finished {
     pub end: End,
     pub stop_note: Option<String>,
     pub denials: Denials,
+    /// No name has come or gone in the folders that it could write to.
+    pub is_undisturbed: bool,
 }

@@ -1,35 +1,34 @@
 //! Answers the policy compiler's questions.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
 
 use maia_api::Caller;
-use maia_policy_compiler::{Admission, Entry, Host};
+use maia_policy_compiler::{Admission, Control, Entry, Host};
 use rustix::fs::Access;
 
+use super::census::Census;
 use super::ledger::{Fact, Ledger};
+use super::repositories::Repositories;
+use super::stamps::Stamped;
 
-const MAX_LISTINGS: usize = 1024;
-/// A second change within one tick of the file system's clock would not show, so a newer folder is read again.
-const SETTLING_TIME: Duration = Duration::from_secs(1);
-
-/// Device, inode and time of last change.
-type Stamp = (u64, u64, Duration);
-
-/// Selections from folders on PATH, which are long and seldom change.
+/// What is slow to find out, and seldom changes.
 #[derive(Default)]
-pub(crate) struct Listings(RefCell<HashMap<PathBuf, (Stamp, Vec<PathBuf>)>>);
+pub(crate) struct Findings {
+    /// Selections from folders on PATH.
+    listings: Stamped<Vec<PathBuf>>,
+    repositories: Repositories,
+    pub(crate) census: RefCell<Census>,
+}
 
 pub(crate) struct Files<'a> {
     pub(crate) caller: &'a Caller,
     pub(crate) ledger: &'a Ledger,
-    pub(crate) listings: &'a Listings,
+    pub(crate) findings: &'a Findings,
     pub(crate) admissions: &'a [Admission],
 }
 
@@ -79,31 +78,30 @@ impl Host for Files<'_> {
     }
 
     fn list_selected(&self, folder: &Path, select: fn(&Path, Option<&Path>) -> bool) -> Vec<PathBuf> {
-        let Ok(metadata) = fs::metadata(folder) else { return Vec::new() };
-        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
-        let stamp = (metadata.dev(), metadata.ino(), changed);
-        let mut listings = self.listings.0.borrow_mut();
-        if let Some((_, selected)) = listings.get(folder).filter(|(known, _)| *known == stamp) {
-            return selected.clone();
-        }
-        let is_settled = UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) > SETTLING_TIME);
-        let selected = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
-            let path = entry.path();
-            let target = entry.file_type().ok()?.is_symlink().then(|| fs::read_link(&path).ok()).flatten();
-            select(&path, target.as_deref()).then_some(path)
-        });
-        let selected: Vec<_> = selected.collect();
-        if listings.len() == MAX_LISTINGS {
-            listings.clear();
-        }
-        if is_settled {
-            listings.insert(folder.into(), (stamp, selected.clone()));
-        }
-        selected
+        self.findings.listings.get(folder, || {
+            let selected = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
+                let path = entry.path();
+                let target =
+                    entry.file_type().ok()?.is_symlink().then(|| fs::read_link(&path).ok()).flatten();
+                select(&path, target.as_deref()).then_some(path)
+            });
+            selected.collect()
+        })
     }
 
-    fn nested_controls(&self, folder: &Path) -> Vec<PathBuf> {
-        super::nested::controlling_files(folder, self.ledger)
+    fn controls(&self, folder: &Path) -> Vec<(PathBuf, Control)> {
+        let mut controls =
+            if folder.is_dir() { self.findings.census.borrow_mut().take(folder) } else { Vec::new() };
+        let around = folder.ancestors().skip(1).map(|above| above.join(".git"));
+        controls.extend(around.filter_map(|path| match fs::symlink_metadata(&path).ok()?.is_dir() {
+            true => Some((path, Control::GitFolder)),
+            false => Some((path, Control::GitPointer)),
+        }));
+        let home = self.caller.path("HOME").unwrap_or(Path::new("/"));
+        for (path, _) in controls.clone().iter().filter(|(_, control)| *control != Control::RunByHost) {
+            self.findings.repositories.controls(path, home, &mut controls);
+        }
+        controls
     }
 
     fn was_writable(&self, path: &Path) -> bool {

@@ -4,10 +4,8 @@
 //! inode's number and time of birth, which it keeps when it is moved.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -64,14 +62,6 @@ impl Ledger {
     /// Whether `fact` holds for `path` or for a folder that holds it.
     pub(crate) fn covers(&self, fact: Fact, path: &Path) -> bool {
         path.ancestors().any(|above| self.has(fact, above))
-    }
-
-    pub(crate) fn work_trees_in(&self, folder: &Path) -> impl Iterator<Item = PathBuf> {
-        let prefix = Fact::WorkTree.by_path(&folder.join(""));
-        let after = self.records.range::<[u8], _>((Bound::Excluded(&prefix[..]), Bound::Unbounded));
-        after
-            .take_while(move |record| record.starts_with(&prefix))
-            .map(|it| OsStr::from_bytes(&it[1..]).into())
     }
 
     /// Returns once what is new is on disk.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use maia_plan::Plan;
-use maia_policy_compiler::{Admission, Diagnostics, Entry, Facts, Flags, Host, compile};
+use maia_policy_compiler::{Admission, Control, Diagnostics, Entry, Facts, Flags, Host, compile};
 
 const REMEMBERED: usize = 8;
 
@@ -123,8 +123,8 @@ impl Host for Witness<'_> {
         self.ask(folder, move |host, folder| host.list_selected(folder, select))
     }
 
-    fn nested_controls(&self, folder: &Path) -> Vec<PathBuf> {
-        self.ask(folder, |host, folder| host.nested_controls(folder))
+    fn controls(&self, folder: &Path) -> Vec<(PathBuf, Control)> {
+        self.ask(folder, |host, folder| host.controls(folder))
     }
 
     fn was_writable(&self, path: &Path) -> bool {

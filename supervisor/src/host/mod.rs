@@ -1,10 +1,14 @@
 //! Facts about the host, which the policy compiler may not gather itself.
 
+pub(crate) mod census;
 pub(crate) mod files;
 pub(crate) mod ledger;
 pub(crate) mod memo;
-mod nested;
 pub(crate) mod own_names;
+mod repositories;
+mod stamps;
 pub(crate) mod stand_ins;
 pub(crate) mod users;
+pub(crate) mod vacancies;
+mod watches;
 pub(crate) mod workspace;

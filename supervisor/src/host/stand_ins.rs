@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gix_config::file::{Metadata, includes, init};
 use maia_api::Caller;
 use maia_plan::base::OWN_FOLDER;
-use maia_policy_compiler::Facts;
+use maia_policy_compiler::{Facts, without_credentials};
 
 use super::files::read_regular;
 use super::ledger::{Fact, Ledger};
@@ -20,12 +20,25 @@ const GIT_KEYS: &[&str] = &[
     "pull.ff", "pull.rebase", "push.default",
 ];
 
+/// What git needs to work well through a view.
+const GIT_IN_VIEW: [(&str, &str); 5] = [
+    // A view refuses hard links.
+    ("core.createObject", "rename"),
+    ("index.recordEndOfIndexEntries", "false"),
+    ("index.recordOffsetTable", "false"),
+    // In the background, it would be killed when the command ends.
+    ("gc.autoDetach", "false"),
+    ("maintenance.autoDetach", "false"),
+];
+/// Housekeeping would change what is the Project's.
+const GIT_IN_OWN_WORKTREE: [(&str, &str); 2] = [("gc.auto", "0"), ("maintenance.auto", "false")];
+
 /// Cargo names its cache folders after the sources, so without these it would not find what is downloaded.
 const CARGO_SOURCE_KEYS: &[&str] = &["directory", "index", "local-registry", "registry", "replace-with"];
 
 /// `ids` are the Session's uid and gid.
 pub(crate) fn add(facts: &mut Facts, caller: &Caller, ledger: &Ledger, ids: (u32, u32)) {
-    let (git_settings, named_files) = git(caller, facts, ledger);
+    let git_settings = git(caller, facts, ledger);
     let ((user, group), name) = (ids, &facts.user_name);
     let home = facts.home.to_string_lossy().replace([':', '\n'], "?");
     let files = [
@@ -40,7 +53,6 @@ pub(crate) fn add(facts: &mut Facts, caller: &Caller, ledger: &Ledger, ids: (u32
         ("/etc/group".into(), with_account("/etc/group", group, format!("{name}:x:{group}:"))),
     ];
     facts.stand_ins = files.into_iter().filter_map(|(path, contents)| Some((path, contents?))).collect();
-    facts.named_files = named_files;
 }
 
 /// The host's file with `line` added, unless it names `id` already.
@@ -51,15 +63,15 @@ fn with_account(file: &str, id: u32, line: String) -> Option<Vec<u8>> {
     (!is_named).then(|| [text.trim_ascii_end(), b"\n", line.as_bytes(), b"\n"].concat())
 }
 
-/// Also returns the files that the settings name.
-fn git(caller: &Caller, facts: &Facts, ledger: &Ledger) -> (Vec<u8>, Vec<PathBuf>) {
+/// Also notes the paths that the settings name.
+fn git(caller: &Caller, facts: &mut Facts, ledger: &Ledger) -> Vec<u8> {
     let settings = caller.path("XDG_CONFIG_HOME").map_or(facts.home.join(".config"), PathBuf::from);
     let own = match caller.path("GIT_CONFIG_GLOBAL") {
         Some(file) => vec![file.into()],
         None => vec![settings.join("git/config"), facts.home.join(".gitconfig")],
     };
     let git_folder = facts.workspace.claimed_git_folder.clone().unwrap_or(facts.workspace.root.join(".git"));
-    let conditions = includes::conditional::Context { git_dir: Some(&git_folder), branch_name: None };
+    let conditions = includes::conditional::Context { git_dir: Some(&git_folder), ..Default::default() };
     let places = gix_config::path::interpolate::Context { home_dir: Some(&facts.home), ..Default::default() };
     let options = init::Options {
         includes: includes::Options::follow(places, conditions),
@@ -78,6 +90,11 @@ fn git(caller: &Caller, facts: &Facts, ledger: &Ledger) -> (Vec<u8>, Vec<PathBuf
     let files: Vec<_> = ["/etc/gitconfig".into()].into_iter().chain(own).filter_map(read).collect();
 
     let mut kept = gix_config::File::default();
+    for (key, value) in
+        GIT_IN_VIEW.iter().chain(facts.workspace.made.iter().flat_map(|_| &GIT_IN_OWN_WORKTREE))
+    {
+        kept.set_raw_value(*key, *value).expect("these are valid");
+    }
     for key in GIT_KEYS {
         if let Some(value) = files.iter().rev().find_map(|file| file.string(*key)) {
             // Only a value with a NUL is refused, and git would not have read that one either.
@@ -104,7 +121,9 @@ fn git(caller: &Caller, facts: &Facts, ledger: &Ledger) -> (Vec<u8>, Vec<PathBuf
             named.push(path);
         }
     }
-    (kept.to_bstring().into(), named)
+    let hooks = files.iter().rev().find_map(|file| file.path("core.hooksPath")?.interpolate(places).ok());
+    (facts.named_files, facts.git_hooks) = (named, hooks);
+    kept.to_bstring().into()
 }
 
 fn cargo(caller: &Caller, facts: &Facts) -> Option<Vec<u8>> {
@@ -144,25 +163,4 @@ fn npm(facts: &Facts) -> Option<Vec<u8>> {
         }
     }
     (!kept.is_empty()).then_some(kept)
-}
-
-fn without_credentials(address: &str) -> String {
-    let Some((scheme, rest)) = address.split_once("://") else { return address.into() };
-    let rest = rest.split('?').next().unwrap_or(rest);
-    let host = rest[..rest.find('/').unwrap_or(rest.len())].rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host..])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_credentials;
-
-    #[test]
-    fn an_address_loses_its_user_password_and_query() {
-        assert_eq!(
-            without_credentials("sparse+https://me:p@ss@example.com/a@b/?t=1"),
-            "sparse+https://example.com/a@b/"
-        );
-        assert_eq!(without_credentials("vendored-sources"), "vendored-sources");
-    }
 }

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use maia_api::{Code, Error};
-use maia_policy_compiler::{Workspace, workspace_objection};
+use maia_channel::{Format, JsonLines};
+use maia_policy_compiler::{MadeWorktree, Workspace, workspace_objection};
 
 use super::files::read_regular;
 use super::ledger::{Fact, Ledger};
@@ -42,7 +43,16 @@ pub(crate) fn find(
     let claimed_git_folder = follow_pointer(&root.join(".git"), b"gitdir: ");
     let git_folder = claimed_git_folder.as_deref().and_then(|claimed| confirm(claimed, root, ledger));
     let git_folder = git_folder.filter(|found| objection(found).is_none());
-    Ok(Workspace { root: root.into(), enclosing, git_folder, claimed_git_folder })
+    Ok(Workspace { root: root.into(), enclosing, git_folder, claimed_git_folder, made: made(root, state)? })
+}
+
+fn made(root: &Path, state: &Path) -> Result<Option<MadeWorktree>, Error> {
+    if root.ancestors().nth(2) != Some(&state.join(MadeWorktree::FOLDER)) {
+        return Ok(None);
+    }
+    let file = root.with_file_name(MadeWorktree::FILE);
+    let read = || JsonLines::decode(&fs::read(&file)?);
+    read().map(Some).map_err(Error::during(format_args!("read {}", file.display())))
 }
 
 pub(super) fn read_git_config(file: &Path) -> Option<gix_config::File> {
@@ -52,7 +62,7 @@ pub(super) fn read_git_config(file: &Path) -> Option<gix_config::File> {
 }
 
 /// Where the path in `file`, after `prefix`, leads.
-fn follow_pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+pub(super) fn follow_pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     fs::symlink_metadata(file).ok().filter(fs::Metadata::is_file)?;
     let text = read_regular(file, MAX_POINTER_BYTES).ok()?;
     fs::canonicalize(file.parent()?.join(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end()))).ok()

@@ -26,7 +26,7 @@ pub(crate) fn denied(Denied { session_id, denials }: &Denied) -> String {
     let id = short(session_id);
     let mut text = match denials.items.len() {
         0 => format!(
-            "{id} was refused no connection or system call. For files, run it with `maia exec --explain`.\n"
+            "{id} was refused no connection, system call or change to git. For files, run it with `maia exec --explain`.\n"
         ),
         _ => format!("{id} was refused:\n"),
     };

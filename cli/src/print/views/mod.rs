@@ -6,6 +6,7 @@ pub(crate) mod policy;
 pub(crate) mod records;
 pub(crate) mod resources;
 pub(crate) mod session;
+pub(crate) mod work;
 
 use maia_api::{Actor, Preview, Time};
 

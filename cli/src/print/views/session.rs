@@ -29,7 +29,9 @@ pub(crate) fn listed(listed: &Listed) -> String {
 
 pub(crate) fn brief(session: &Session) -> String {
     let title = session.title.as_ref().map(|title| format!("\"{title}\" ")).unwrap_or_default();
+    let appeared = super::work::appeared(session).filter(|_| session.archived_at.is_none());
     line(&session.id.to_string(), &format!("{title}is {}", state(session)))
+        + &appeared.map(|text| format!("  {text}\n")).unwrap_or_default()
 }
 
 pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
@@ -74,6 +76,7 @@ pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
     ];
     fields(
         rows.into_iter()
+            .chain(super::work::rows(session))
             .chain(policy.into_iter().flat_map(|policy| [grants(policy), network(session, policy)].concat())),
     )
 }
@@ -93,7 +96,9 @@ fn network(session: &Session, Report { network, .. }: &Report) -> Vec<(&'static 
 fn grants(policy: &Report) -> Vec<(&'static str, String)> {
     let sources = policy.sources.iter().map(|it| ("From", format!("{}, sha256 {}", it.file, it.digest)));
     let is_notable = |rule: &&maia_policy_compiler::RuleReport| {
-        rule.access == Effect::Write || rule.path == policy.workspace || !rule.origin.starts_with("built in")
+        matches!(rule.access, Effect::Write | Effect::Git)
+            || rule.path == policy.workspace
+            || !rule.origin.starts_with("built in")
     };
     let rules = policy
         .filesystem

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::network::Allowance;
 use crate::resources::Gate;
+use crate::work::{Appeared, Work};
 use crate::{Actor, Error, HoldId, ProjectId, SessionId, Span, Time};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,12 @@ pub struct Session {
     /// The SHA-256 of the policy that the last run got, which it can read in /.maia/policy.json. Null only
     /// where the Node was killed before it had recorded a foreground Session.
     pub profile_digest: Option<String>,
+    /// Set with `--base` or `--snapshot`.
+    pub work: Option<Work>,
+    /// In the folders that it could write to, while it ran. Null if nothing did.
+    pub appeared: Option<Appeared>,
+    /// Another Session that was writing to the same checkout when this one's last run was started in the background.
+    pub shares_checkout_with: Option<SessionId>,
     pub created_at: Time,
     pub created_by: Actor,
     /// From 1. Each `start` or `resume` makes another, and the fields from here to `end` are the last run's.

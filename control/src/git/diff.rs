@@ -1,0 +1,68 @@
+//! The differences between two recorded trees.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use maia_api::SessionId;
+use maia_api::work::{ChangedFile, Differences, Status};
+use maia_plan::Bytes;
+use maia_policy_compiler::Access;
+
+use super::listing::records;
+use super::site::Site;
+use crate::Result;
+
+const STEP: &str = "compare the files";
+/// So that an answer fits in one message, however it has to be spelled.
+const MOST_PATCH_BYTES: u64 = 6 << 20;
+const MOST_FILES: usize = 50_000;
+
+impl Site<'_> {
+    pub(crate) async fn differences(
+        &self,
+        session_id: SessionId,
+        trees: [&str; 2],
+        has_patch: bool,
+    ) -> Result<Differences> {
+        let compare = || -> Result<_> {
+            // An archived worktree has left only its branch.
+            let git =
+                if self.repository().exists() { self.in_store() } else { self.in_repository(Access::Read)? };
+            let git = git.setting("core.bigFileThreshold", "64m");
+            Ok(git.with(["diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv"]).with(trees))
+        };
+        let listed = compare()?.with(["-z", "--raw", "--numstat"]).must(STEP).await?.output;
+        // For each file a header and a name, and after those a line of counts for each.
+        let listed = Vec::from_iter(records(&listed));
+        let (named, counts) = listed.split_at(listed.len() / 3 * 2);
+        let files = named.chunks_exact(2).zip(counts).take(MOST_FILES).map(|(named, counts)| {
+            let mut counts =
+                counts.split(|byte| *byte == b'\t').map(|it| str::from_utf8(it).ok()?.parse().ok());
+            ChangedFile {
+                path: OsStr::from_bytes(named[1]).into(),
+                status: match named[0].last() {
+                    Some(b'A') => Status::Added,
+                    Some(b'D') => Status::Deleted,
+                    _ => Status::Modified,
+                },
+                added_lines: counts.next().flatten(),
+                removed_lines: counts.next().flatten(),
+            }
+        });
+        let mut differences = Differences {
+            session_id,
+            files: files.collect(),
+            patch: None,
+            is_truncated: counts.len() > MOST_FILES,
+        };
+        if has_patch {
+            let mut patch = compare()?.with(["--patch"]).at_most(MOST_PATCH_BYTES).run().await?;
+            let is_cut = patch.output.len() as u64 == MOST_PATCH_BYTES;
+            (patch.has_succeeded, differences.is_truncated) =
+                (patch.has_succeeded || is_cut, differences.is_truncated || is_cut);
+            differences.patch =
+                Some(Bytes::from(OsStr::from_bytes(&patch.checked(STEP, "try again")?.output)));
+        }
+        Ok(differences)
+    }
+}

@@ -1,0 +1,229 @@
+//! Makes a Session's own worktree and branch, and keeps its work when the worktree goes.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use maia_api::{Code, Error, SessionId};
+use maia_plan::OwnBranch;
+use maia_policy_compiler::{Access, MadeWorktree};
+use maia_supervisor_protocol::{Done, GitPlace, Place, Request};
+
+use super::listing::records;
+use super::moment::{Head, Moment};
+use super::site::{Site, save};
+use crate::Result;
+use crate::store::json;
+
+const LONGEST_NAME: usize = 48;
+const PREFIX: &str = "maia";
+
+/// As a branch can have it, and as it is easy to type.
+fn slug(title: &str) -> Option<String> {
+    let words = title.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+    let slug = Vec::from_iter(words).join("-").to_lowercase();
+    Some(slug[..slug.floor_char_boundary(LONGEST_NAME)].trim_end_matches('-').to_owned())
+        .filter(|it| !it.is_empty())
+}
+
+impl Site<'_> {
+    /// Returns where it is, and how it starts.
+    pub(crate) async fn add_worktree(
+        &self,
+        session: SessionId,
+        title: Option<&str>,
+        base: &str,
+    ) -> Result<(Place, Moment)> {
+        let common = &self.git_place()?.common;
+        let commit = self.base_commit(base).await?;
+        let digits = &session.to_string()[SessionId::KIND.len() + 1..][..12];
+        let branch = self.free_branch(&title.and_then(slug).unwrap_or(digits.into())).await?;
+        let holder = self.service.node.home.path().join(MadeWorktree::FOLDER).join(digits);
+        // Tools take a project's name from its folder's.
+        let name = self.place.project.as_path().file_name().filter(|name| *name != MadeWorktree::FILE);
+        let tree = holder.join(name.unwrap_or("work".as_ref()));
+        fs::create_dir_all(&tree).map_err(Error::during("make a folder for the worktree"))?;
+
+        let made = self.check_out(&tree, &branch, &commit).await;
+        let worktree = made.inspect_err(|_| drop(fs::remove_dir_all(&holder)))?;
+        let git = Some(GitPlace {
+            own: common.as_path().join("worktrees").join(&worktree).into(),
+            common: common.clone(),
+        });
+        let head = Some(Head::Branch(branch.clone()));
+        let (checkout, project) = (self.place.checkout.as_path().into(), self.place.project.as_path().into());
+        let origin = MadeWorktree { checkout, project, own: OwnBranch { branch, worktree } };
+        save(&holder.join(MadeWorktree::FILE), json(&origin).as_bytes())
+            .map_err(Error::during("record the worktree"))?;
+        let (at, tip) = (maia_api::Time::now(), Some(commit));
+        let start = Moment { at, tree: tip.clone(), head, tip, staged: None, left_out: None };
+        Ok((Place { workspace: tree.into(), git, ..self.place.clone() }, start))
+    }
+
+    async fn base_commit(&self, base: &str) -> Result<String> {
+        if let Some(commit) = self.commit_of(base).await? {
+            return Ok(commit);
+        }
+        let any = self
+            .in_repository(Access::Read)?
+            .with(["for-each-ref", "--count=1"])
+            .must("read the repository")
+            .await?;
+        Err(match any.output.is_empty() {
+            true => Error::new(
+                Code::NotFound,
+                "the repository has no commits to make a worktree from",
+                "commit first, or use --snapshot",
+            ),
+            false => Error::new(
+                Code::NotFound,
+                format!("{base:?} is not a commit of this repository"),
+                "name a branch, a tag or a commit that `git log` shows",
+            ),
+        })
+    }
+
+    async fn free_branch(&self, name: &str) -> Result<String> {
+        let list = self.in_repository(Access::Read)?.with(["for-each-ref", "--format=%(refname:lstrip=2)"]);
+        let list = list.with([PREFIX, &format!("{PREFIX}-*")].map(|it| format!("refs/heads/{it}")));
+        let taken = list.must("list the branches").await?.text();
+        // A branch cannot also be a folder of branches.
+        let name = format!("{PREFIX}{}{name}", if taken.lines().any(|it| it == PREFIX) { '-' } else { '/' });
+        let mut candidates = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
+        Ok(candidates
+            .find(|name| !taken.lines().any(|it| Path::new(it).starts_with(name)))
+            .expect("they never run out"))
+    }
+
+    /// Returns the name of the worktree's git folder.
+    async fn check_out(&self, tree: &Path, branch: &str, commit: &str) -> Result<String> {
+        let step = "make the worktree";
+        let filters = self
+            .in_repository(Access::Read)?
+            .with(["config", "-z", "--name-only", "--get-regexp", r"^filter\."])
+            .run()
+            .await?;
+        // A filter may be a script among the files that are checked out, and this git can write the git folder.
+        let mut git =
+            self.in_git_folder(&self.git_place()?.common, Access::Write)?.reach(tree, Access::Write);
+        for key in records(&filters.output) {
+            git = git.setting(OsStr::from_bytes(key), if key.ends_with(b".required") { "false" } else { "" });
+        }
+        let git = git
+            .setting("core.sparseCheckout", "false")
+            .setting("checkout.workers", "0")
+            .setting("worktree.useRelativePaths", "false");
+        git.with(["worktree", "add", "--quiet", "--no-track", "-b", branch])
+            .with([tree])
+            .with([commit])
+            .must(step)
+            .await?;
+        let pointer = fs::read(tree.join(".git")).map_err(Error::during(step))?;
+        let name = Path::new(OsStr::from_bytes(pointer.trim_ascii_end())).file_name().and_then(OsStr::to_str);
+        name.map(Into::into)
+            .ok_or("the name of the Project's folder is not UTF-8")
+            .map_err(Error::during(step))
+    }
+
+    /// Commits all that the worktree holds and its branch does not. Returns the branch's commit.
+    pub(crate) async fn commit_rest(
+        &self,
+        session: SessionId,
+        branch: &str,
+        start: &Moment,
+    ) -> Result<Option<String>> {
+        let step = "commit the worktree";
+        if !self.place.workspace.as_path().exists() {
+            return self.tip_of(branch).await;
+        }
+        let now = self.record(session, Some(branch), &[start]).await?;
+        if let Some(nested) = self.nested_repositories().await?.first() {
+            let path = self.place.workspace.as_path().join(OsStr::from_bytes(nested));
+            let message =
+                format!("{} is a repository of its own, which a commit cannot keep", path.display());
+            return Err(Error::new(
+                Code::WrongState,
+                message,
+                "move it out of the worktree or remove it, and archive again",
+            ));
+        }
+        // In the middle of a rebase, HEAD has commits that the branch does not.
+        let (tree, head) = (now.tree.expect("it was just recorded"), self.commit_of("HEAD").await?);
+        let mut parents = Vec::from_iter(now.tip.clone().or(start.tip.clone()).into_iter().chain(head));
+        parents.dedup();
+        let last_tree = format!("{}^{{tree}}", parents[0]);
+        let last_tree =
+            self.in_repository(Access::Read)?.with(["rev-parse", &last_tree]).must(step).await?.text();
+        if last_tree == tree && parents.len() == 1 {
+            return Ok(parents.pop());
+        }
+        let common = &self.git_place()?.common;
+        let transfer = r#"git --git-dir="$1" pack-objects --quiet --revs --stdout | git --git-dir="$2" unpack-objects -q"#;
+        let shell =
+            self.command("sh").reach(self.repository(), Access::Write).reach(common.clone(), Access::Write);
+        let shell = shell
+            .variable("GIT_WORK_TREE", "/tmp")
+            .setting("core.fsync", "objects")
+            .setting("core.fsyncMethod", "batch");
+        let shell = shell.with(["-c", transfer, "sh"]).with([&self.repository(), common.as_path()]);
+        shell.input(format!("{tree}\n^{last_tree}\n").into()).must(step).await?;
+
+        let git = || {
+            Result::<_>::Ok(self.in_repository(Access::Write)?.setting("core.fsync", "committed,reference"))
+        };
+        let identity = [("user.name", "Maia"), ("user.email", "maia@localhost")];
+        let commit = identity.into_iter().fold(git()?, |git, (key, value)| git.setting(key, value));
+        let commit = commit.with([
+            "commit-tree",
+            "--no-gpg-sign",
+            &tree,
+            "-m",
+            &format!("Keep the uncommitted work of {session}"),
+        ]);
+        let commit = commit.with(parents.iter().flat_map(|parent| ["-p", parent])).must(step).await?.text();
+        let update = git()?.with([
+            "update-ref",
+            "--no-deref",
+            "-m",
+            "maia session archive",
+            &format!("refs/heads/{branch}"),
+            &commit,
+        ]);
+        update.with([now.tip.unwrap_or_default()]).must(step).await.map(|_| Some(commit))
+    }
+
+    /// With `branch` too, for a worktree that was never used.
+    pub(crate) async fn remove_worktree(&self, branch: Option<&str>) -> Result<()> {
+        let (tree, common) = (self.place.workspace.as_path(), &self.git_place()?.common);
+        let holder: PathBuf = tree.parent().expect("a worktree lies in the Node's state").into();
+        if holder.exists() {
+            // Git's own command gives up at a read-only folder, and package managers make those.
+            let remove = r#"chmod -R u+rwX "$1"; rm -rf "$1" && ! [ -e "$1" ]"#;
+            let shell =
+                self.command("sh").reach(&holder, Access::Write).with(["-c", remove, "sh"]).with([tree]);
+            shell.must("remove the worktree").await?;
+        }
+        // The user may have removed either already.
+        let git = || self.in_git_folder(common, Access::Write);
+        let _ = git()?.with(["worktree", "remove", "--force", "--force"]).with([tree]).run().await;
+        if let Some(branch) = branch {
+            let _ = git()?.with(["update-ref", "-d", &format!("refs/heads/{branch}")]).run().await;
+        }
+        self.service.supervisor.ask::<Done>(Request::Forget(tree.into())).await?;
+        let _ = [&holder, &self.store].map(fs::remove_dir_all);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::slug;
+
+    #[test]
+    fn any_title_gives_a_plain_name_or_none() {
+        assert_eq!(slug("Fix: the login.lock ../bug!").as_deref(), Some("fix-the-login-lock-bug"));
+        assert_eq!(slug("--\n$()"), None);
+        assert_eq!(slug(&"é".repeat(99)).map(|it| it.len()), Some(48));
+    }
+}

@@ -1,0 +1,181 @@
+//! Reads from git's index what could lead the host's git astray.
+//!
+//! It is stricter than git, so that no index means one thing here and another there.
+
+use gix_hash::ObjectId;
+
+const TYPE: u32 = 0o170_000;
+const FOLDER: u32 = 0o040_000;
+const LONG_NAME: usize = 0xfff;
+/// The size of the extension that says where the entries end. Git looks for it from the end of the file.
+const END_OF_ENTRIES_BYTES: usize = 32;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Index {
+    /// Where git looks for a repository, and runs what its settings say.
+    pub gitlinks: Vec<Vec<u8>>,
+    /// The trees that it names, each with its path and a slash.
+    pub(crate) trees: Vec<(Vec<u8>, ObjectId)>,
+    pub(crate) is_sparse: bool,
+    /// The name of the file that has the rest of a split index.
+    pub shared: Option<String>,
+    /// Why a sandbox may not write it.
+    pub(crate) objection: Option<&'static str>,
+}
+
+/// Git takes any mode for a gitlink that is not a file's, a link's or a folder's.
+pub(crate) fn is_gitlink(mode: u32) -> bool {
+    !matches!(mode & TYPE, 0o100_000 | 0o120_000 | FOLDER)
+}
+
+pub(crate) fn is_folder(mode: u32) -> bool {
+    mode & TYPE == FOLDER
+}
+
+pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub(crate) fn take(&mut self, count: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..count)
+    }
+
+    fn word(&mut self) -> Option<u32> {
+        Some(u32::from_be_bytes(self.take(4)?.try_into().ok()?))
+    }
+
+    pub(crate) fn until(&mut self, end: u8) -> Option<&'a [u8]> {
+        let text = self.take(self.0.iter().position(|byte| *byte == end)?);
+        self.take(1).and(text)
+    }
+
+    pub(crate) fn number(&mut self, end: u8, radix: u32) -> Option<i64> {
+        i64::from_str_radix(str::from_utf8(self.until(end)?).ok()?, radix).ok()
+    }
+
+    pub(crate) fn id(&mut self, hash: gix_hash::Kind) -> Option<ObjectId> {
+        self.take(hash.len_in_bytes()).map(ObjectId::from_bytes_or_panic)
+    }
+
+    /// Git's own variable-length number.
+    fn offset(&mut self) -> Option<usize> {
+        let mut value = 0;
+        for _ in 0..4 {
+            let byte = self.take(1)?[0];
+            value = (value << 7) + usize::from(byte & 0x7f);
+            if byte & 0x80 == 0 {
+                return Some(value);
+            }
+            value += 1;
+        }
+        None
+    }
+}
+
+impl Index {
+    /// `None` if it is damaged.
+    pub fn read(bytes: &[u8], hash: gix_hash::Kind) -> Option<Self> {
+        let body = &bytes[..bytes.len().checked_sub(hash.len_in_bytes())?];
+        let (mut reader, mut index) = (Reader(body.strip_prefix(b"DIRC")?), Self::default());
+        let version = reader.word().filter(|version| (2..=4).contains(version))?;
+        let (mut path, mut has_nameless) = (Vec::new(), false);
+        for _ in 0..reader.word()? {
+            let (mode, id) = read_entry(&mut reader, version, hash, &mut path)?;
+            // In a split index, it takes the name of the entry that it replaces.
+            has_nameless |= path.is_empty();
+            let name = if is_folder(mode) { path.strip_suffix(b"/")? } else { &path };
+            if !path.is_empty() && name.split(|byte| *byte == b'/').any(leaves_work_tree) {
+                index.objection = Some("it has a path that leads out of the work tree");
+            }
+            if is_gitlink(mode) {
+                index.gitlinks.push(path.clone());
+            } else if is_folder(mode) {
+                index.is_sparse = true;
+                index.trees.push((path.clone(), ObjectId::from_bytes_or_panic(id)));
+            }
+        }
+        let mut has_offsets =
+            body.len().checked_sub(END_OF_ENTRIES_BYTES).is_some_and(|at| body[at..].starts_with(b"EOIE"));
+        while !reader.0.is_empty() {
+            let (name, size) = (reader.take(4)?, reader.word()?);
+            let mut extension = Reader(reader.take(size as usize)?);
+            match name {
+                b"TREE" => index.read_trees(extension, hash)?,
+                b"REUC" => index.read_resolved(extension, hash)?,
+                b"link" => index.shared = Some(format!("sharedindex.{}", extension.id(hash)?)),
+                b"EOIE" | b"IEOT" => has_offsets = true,
+                b"UNTR" | b"FSMN" | b"sdir" => {}
+                _ => index.objection = Some("it has an extension that Maia does not know"),
+            }
+        }
+        if has_offsets {
+            index.objection = Some(
+                "its table of offsets cannot be checked. Unset index.recordOffsetTable and index.recordEndOfIndexEntries",
+            );
+        }
+        (!has_nameless || index.shared.is_some()).then_some(index)
+    }
+
+    fn read_trees(&mut self, mut reader: Reader, hash: gix_hash::Kind) -> Option<()> {
+        // For each folder above: the length of its path, and how many of its folders are still to come.
+        let (mut path, mut above) = (Vec::new(), Vec::<(usize, i64)>::new());
+        while !reader.0.is_empty() {
+            while above.pop_if(|(_, left)| *left == 0).is_some() {}
+            let name = reader.until(0)?;
+            match above.last_mut() {
+                Some((length, left)) if *length < libc::PATH_MAX as usize => {
+                    *left -= 1;
+                    path.splice(*length.., [name, b"/"].concat());
+                }
+                None if name.is_empty() && path.is_empty() => {}
+                _ => return None,
+            }
+            let (entries, folders) = (reader.number(b' ', 10)?, reader.number(b'\n', 10)?);
+            if i32::try_from(entries).ok()? >= 0 {
+                self.trees.push((path.clone(), reader.id(hash)?));
+            }
+            above.push((path.len(), u16::try_from(folders).ok()?.into()));
+        }
+        Some(())
+    }
+
+    /// `git checkout --merge` brings these entries back.
+    fn read_resolved(&mut self, mut reader: Reader, hash: gix_hash::Kind) -> Option<()> {
+        while !reader.0.is_empty() {
+            let (path, modes) = (reader.until(0)?, [(); 3].map(|()| reader.number(0, 8)));
+            for mode in modes {
+                let mode = u32::try_from(mode?).ok()?;
+                if mode != 0 {
+                    reader.id(hash)?;
+                    self.gitlinks.extend((is_gitlink(mode) || is_folder(mode)).then(|| path.to_vec()));
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+/// Returns its mode and its object, and leaves its name in `path`.
+fn read_entry<'a>(
+    reader: &mut Reader<'a>,
+    version: u32,
+    hash: gix_hash::Kind,
+    path: &mut Vec<u8>,
+) -> Option<(u32, &'a [u8])> {
+    let before = reader.0.len();
+    let mode = reader.take(24).and_then(|_| reader.word())?;
+    let id = reader.take(12).and_then(|_| reader.take(hash.len_in_bytes()))?;
+    let flags = usize::from(u16::from_be_bytes(reader.take(2)?.try_into().ok()?));
+    reader.take(if flags & 0x4000 == 0 { 0 } else { 2 })?;
+    path.truncate(if version == 4 { path.len().checked_sub(reader.offset()?)? } else { 0 });
+    path.extend_from_slice(reader.until(0)?);
+    if version < 4 {
+        let read = before - reader.0.len();
+        reader.take(read.next_multiple_of(8) - read)?;
+    }
+    (flags & LONG_NAME == path.len().min(LONG_NAME) && path.len() <= libc::PATH_MAX as usize)
+        .then_some((mode, id))
+}
+
+fn leaves_work_tree(part: &[u8]) -> bool {
+    matches!(part, b"" | b"." | b"..") || part.eq_ignore_ascii_case(b".git")
+}

@@ -1,0 +1,61 @@
+//! The git view: a FUSE filter over one git folder, for one sandbox.
+//!
+//! Objects, refs and the index pass through in both directions, once they have been checked. All else that the
+//! sandbox writes goes to a private folder, which the host's git never reads.
+#![forbid(unsafe_code)]
+
+mod confinement;
+mod drafts;
+mod fault;
+mod folder;
+mod fuse;
+mod history;
+pub mod index;
+mod names;
+mod nodes;
+mod objects;
+mod refs;
+mod repository;
+mod settings;
+
+use std::io;
+use std::sync::Arc;
+
+use maia_channel::Channel;
+use maia_sandbox::GitView;
+use serde::{Deserialize, Serialize};
+
+pub use confinement::Confinement;
+pub use repository::hash_of;
+
+use drafts::Drafts;
+
+/// From a view to the sandbox's keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Told {
+    /// It is about to take its first lock, and so will have something to tidy.
+    Locking,
+    Refused {
+        path: String,
+        reason: String,
+    },
+}
+
+/// When it is closed for writing, or dropped, the view removes its locks and ends.
+pub type ViewChannel = Channel<(), Told>;
+
+/// Serves `view` until the other end of `keeper` closes. The process must have one thread, and end afterwards.
+pub fn serve(view: GitView, keeper: Channel<Told, ()>, confinement: &Confinement) -> io::Result<()> {
+    confinement.enter(&view).map_err(|failure| io::Error::other(failure.message))?;
+    let GitView { device, shared, private, terms } = view;
+    let mut ending = Channel::<(), ()>::new(std::os::fd::AsFd::as_fd(&keeper).try_clone_to_owned()?);
+    let drafts = Arc::new(Drafts::new(shared, private));
+    let folder = folder::Folder::new(drafts.clone(), terms.branch);
+    let files = fuse::Files::new(folder, terms.path.0.into(), keeper);
+    std::thread::Builder::new().spawn(move || {
+        fuser::Session::from_fd(files, device, fuser::SessionACL::All, fuser::Config::default())?.run()
+    })?;
+    while let Ok(Some(())) = ending.receive() {}
+    drafts.abandon();
+    Ok(())
+}

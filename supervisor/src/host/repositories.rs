@@ -1,0 +1,148 @@
+//! What the host's git obeys outside a repository's git folder: hooks, included settings and submodules.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
+
+use maia_git::index::Index;
+use maia_policy_compiler::Control;
+
+use super::census::Found;
+use super::files::read_regular;
+use super::stamps::Stamped;
+use super::workspace::{follow_pointer, read_git_config};
+
+/// These bound the work that a repository which a Session made up can cause.
+const MOST_SETTINGS_FILES: usize = 32;
+const MOST_INDEX_BYTES: usize = 512 << 20;
+const MOST_LISTED: usize = 4097;
+
+/// The paths that one file of settings names, as they are written.
+#[derive(Default)]
+struct Settings {
+    includes: Vec<PathBuf>,
+    hooks: Vec<PathBuf>,
+    monitors: Vec<PathBuf>,
+    submodules: Vec<PathBuf>,
+    hash: Option<gix_hash::Kind>,
+}
+
+#[derive(Default)]
+pub(crate) struct Repositories {
+    settings: Stamped<Rc<Settings>>,
+    gitlinks: Stamped<Rc<[PathBuf]>>,
+    links: Stamped<Rc<[PathBuf]>>,
+}
+
+fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+fn is_inside(path: &&PathBuf) -> bool {
+    path.file_name().is_some() && path.components().all(|it| matches!(it, Component::Normal(_)))
+}
+
+impl Repositories {
+    /// `found` is a `.git`, or a bare repository.
+    pub(super) fn controls(&self, found: &Path, home: &Path, controls: &mut Found) {
+        let top = found.parent().filter(|_| found.ends_with(".git")).unwrap_or(found);
+        let own = follow_pointer(found, b"gitdir: ").unwrap_or(found.into());
+        let common = follow_pointer(&own.join("commondir"), b"").unwrap_or(own.clone());
+        let place = |path: &Path, start: &Path| {
+            path.strip_prefix("~").map_or(start.join(path), |rest| home.join(rest))
+        };
+        // Those that are reached by a pointer or a link may have no name to be found by.
+        controls.extend((own != found && own.is_dir()).then(|| (common.clone(), Control::GitFolder)));
+
+        let (mut files, mut hooks) =
+            (vec![common.join("config"), own.join("config.worktree")], vec![common.join("hooks")]);
+        let hash = self.settings(&files[0]).hash.unwrap_or(gix_hash::Kind::Sha1);
+        for _ in 0..MOST_SETTINGS_FILES {
+            let Some(file) = files.pop() else { break };
+            let (settings, beside) = (self.settings(&file), file.parent().unwrap_or(&file));
+            let included = Vec::from_iter(settings.includes.iter().map(|path| place(path, beside)));
+            controls.extend(included.iter().map(|path| (path.clone(), Control::Included)));
+            controls.extend(settings.monitors.iter().map(|path| (place(path, top), Control::Included)));
+            controls.extend(settings.hooks.iter().map(|path| (place(path, top), Control::Hooks)));
+            hooks.extend(settings.hooks.iter().map(|path| place(path, top)));
+            files.extend(included);
+        }
+        for link in self.links(&common).iter() {
+            controls.push((
+                link.clone(),
+                if link.ends_with("hooks") { Control::Hooks } else { Control::Consulted },
+            ));
+        }
+        for folder in hooks {
+            controls.extend(self.links(&folder).iter().map(|link| (link.clone(), Control::Included)));
+        }
+        if top != found {
+            self.submodules(top, &own, hash, controls);
+        }
+    }
+
+    fn submodules(&self, top: &Path, own: &Path, hash: gix_hash::Kind, controls: &mut Found) {
+        let (list, gitlinks) = (top.join(".gitmodules"), self.gitlinks(&own.join("index"), hash));
+        let is_vacant = |path: &PathBuf| fs::symlink_metadata(path.join(".git")).is_err();
+        let is_empty = |path: &PathBuf| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        let vacant = gitlinks.iter().filter(is_inside).map(|path| top.join(path)).filter(is_vacant);
+        // One that the index has lost comes back with the next `git reset`.
+        let settings = self.settings(&list);
+        let listed = settings.submodules.iter().filter(is_inside).map(|path| top.join(path)).filter(is_empty);
+        controls.extend(vacant.chain(listed).map(|path| (path, Control::Submodule)));
+        controls.push((list, Control::Consulted));
+    }
+
+    fn settings(&self, file: &Path) -> Rc<Settings> {
+        self.settings.get(file, || {
+            let Some(config) = read_git_config(file) else { return Rc::default() };
+            let paths = |sections: &[&str], key| {
+                let sections = sections.iter().flat_map(|name| config.sections_by_name(name)).flatten();
+                let values =
+                    sections.flat_map(|section| section.values(key)).filter(|value| !value.is_empty());
+                Vec::from_iter(values.take(MOST_LISTED).map(|value| path_of(&value)))
+            };
+            let mut monitors = paths(&["core"], "fsmonitor");
+            // Else it is a boolean, a program on PATH, or a command for the shell.
+            monitors.retain(|it| {
+                it.iter().count() > 1 && !it.as_os_str().as_bytes().iter().any(|byte| b" $\"'".contains(byte))
+            });
+            Rc::new(Settings {
+                // Whatever their conditions, which a Session could bring about.
+                includes: paths(&["include", "includeIf"], "path"),
+                hooks: paths(&["core"], "hooksPath"),
+                monitors,
+                submodules: paths(&["submodule"], "path"),
+                hash: Some(maia_git::hash_of(Some(&config))),
+            })
+        })
+    }
+
+    fn gitlinks(&self, file: &Path, hash: gix_hash::Kind) -> Rc<[PathBuf]> {
+        self.gitlinks.get(file, || {
+            let read = |file: &Path| Index::read(&read_regular(file, MOST_INDEX_BYTES).ok()?, hash);
+            let index = read(file).unwrap_or_default();
+            let shared =
+                index.shared.as_ref().and_then(|name| read(&file.with_file_name(name))).unwrap_or_default();
+            index
+                .gitlinks
+                .iter()
+                .chain(&shared.gitlinks)
+                .take(MOST_LISTED)
+                .map(|path| path_of(path))
+                .collect()
+        })
+    }
+
+    fn links(&self, folder: &Path) -> Rc<[PathBuf]> {
+        self.links.get(folder, || {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            entries
+                .filter(|it| it.file_type().is_ok_and(|kind| kind.is_symlink()))
+                .map(|it| it.path())
+                .collect()
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! What was made of a file or a folder, kept until that changes.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+const MOST_KEPT: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Stamp {
+    inode: (u64, u64),
+    changed: Duration,
+}
+
+impl Stamp {
+    /// `None` for a change so recent that another, within the same tick of the file system's clock, would not show.
+    pub(crate) fn of(metadata: &Metadata) -> Option<Self> {
+        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+        let tick =
+            if changed.subsec_nanos() == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) };
+        let is_settled = UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) > tick);
+        is_settled.then_some(Self { inode: (metadata.dev(), metadata.ino()), changed })
+    }
+}
+
+pub(crate) struct Stamped<T>(RefCell<HashMap<PathBuf, (Stamp, T)>>);
+
+impl<T> Default for Stamped<T> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<T: Clone + Default> Stamped<T> {
+    /// The default, where `path` leads to nothing.
+    pub(crate) fn get(&self, path: &Path, read: impl FnOnce() -> T) -> T {
+        let Ok(stamp) = fs::metadata(path).map(|metadata| Stamp::of(&metadata)) else { return T::default() };
+        if let Some((_, known)) = self.0.borrow().get(path).filter(|(known, _)| Some(*known) == stamp) {
+            return known.clone();
+        }
+        let (fresh, mut kept) = (read(), self.0.borrow_mut());
+        if kept.len() == MOST_KEPT {
+            kept.clear();
+        }
+        kept.extend(stamp.map(|stamp| (path.into(), (stamp, fresh.clone()))));
+        fresh
+    }
+}

@@ -1,0 +1,38 @@
+//! Tells what has appeared that the host's tools would act on.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use maia_plan::Bytes;
+use maia_policy_compiler::Control;
+use maia_supervisor_protocol::{Appeared, Survey};
+
+use crate::host::census::Census;
+
+/// A folder that holds more is named as a whole.
+const MOST_FILES: usize = 8;
+
+pub(crate) fn survey(census: &mut Census, Survey { folders, known }: Survey) -> Appeared {
+    let known = HashSet::<String>::from_iter(known);
+    let mut found = Vec::from_iter(folders.iter().flat_map(|folder| census.take(folder.as_path())));
+    found.retain(|(path, _)| !known.contains(&*path.to_string_lossy()));
+    let named = found.into_iter().flat_map(|(path, control)| {
+        let files = (control == Control::RunByHost).then(|| files_in(&path)).flatten();
+        files.filter(|files| !files.is_empty()).unwrap_or(vec![path])
+    });
+    Appeared(named.map(Bytes::from).collect())
+}
+
+fn files_in(folder: &Path) -> Option<Vec<PathBuf>> {
+    let (mut unread, mut files) = (vec![folder.to_owned()], Vec::new());
+    for _ in 0..=2 * MOST_FILES {
+        match unread.pop() {
+            None => return (files.len() <= MOST_FILES).then_some(files),
+            Some(path) if path.symlink_metadata().ok()?.is_dir() => unread
+                .extend(fs::read_dir(path).ok()?.flatten().take(2 * MOST_FILES).map(|entry| entry.path())),
+            Some(path) => files.push(path),
+        }
+    }
+    None
+}
