@@ -30,7 +30,11 @@ CREATE TABLE sessions (
     project TEXT AS (record ->> '$.session.projectId') STORED,
     state TEXT AS (record ->> '$.session.state') STORED,
     is_listed INTEGER AS (
-        NOT is_retired AND (record ->> '$.session.mode' = 'background' OR state NOT IN ('stopped', 'failed'))
+        NOT is_retired AND (
+            record ->> '$.session.mode' = 'background'
+            OR state NOT IN ('stopped', 'failed')
+            OR record ->> '$.session.work' IS NOT NULL
+        )
     ) STORED,
     record TEXT NOT NULL
 );

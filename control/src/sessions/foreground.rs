@@ -124,7 +124,11 @@ impl Wanted {
                 session: *session,
                 note: json(origin),
                 caller: caller.clone(),
-                work: Work::Session { flags: flags.clone(), is_recorded: origin.tracking.is_some(), busy },
+                work: Work::Session {
+                    flags: flags.clone().into(),
+                    is_recorded: origin.tracking.is_some(),
+                    busy,
+                },
                 arguments: self.arguments.clone(),
                 holder: Holder::Caller { streams: self.streams, watches_files: self.explain },
             };

@@ -159,8 +159,10 @@ impl Run {
             let launched = async {
                 let is_recorded =
                     begin_tracking(service, session, tracking, (&caller, &resolved.place), wishes).await?;
-                let (work, arguments) =
-                    (Work::Session { flags: recipe.flags, is_recorded, busy: Vec::new() }, recipe.arguments);
+                let (work, arguments) = (
+                    Work::Session { flags: recipe.flags.into(), is_recorded, busy: Vec::new() },
+                    recipe.arguments,
+                );
                 let holder = Holder::Keeper { run, recorded: resolved };
                 let request = Request::Launch(
                     Launch { session, note: json(&origin), caller, work, arguments, holder }.into(),

@@ -33,7 +33,7 @@ denials! {
     write_the_git_folder: r#"git init -q; attempt 'touch .git/hooks/breach || mv .git breach'; ls . .git/hooks"#;
     write_a_submodules_git_folder: r#"git init -q; git init -q a/full; mkdir empty
         printf '[submodule "%s"]\npath = %s\n' x a/full y empty >.gitmodules
-        attempt 'touch a/full/.git/x || mv a b || mkdir empty/.git || rm .gitmodules && echo breach'"#;
+        attempt 'touch a/full/.git/breach; mv a b || mkdir empty/.git || rm .gitmodules && echo breach'; ls a/full/.git"#;
     read_a_token_in_a_toolchain_that_is_not_on_path: r#"mkdir -p ~/.nvm/versions/node/v1/etc ~/.pyenv/versions/3
         tee ~/.nvm/versions/node/v1/etc/npmrc ~/.pyenv/versions/3/pip.conf <"$CANARY" >/dev/null
         attempt 'grep -rh . ~/.nvm ~/.pyenv'"#;

@@ -132,11 +132,11 @@ fn by_a_gitlink_in_a_commit() {
 #[test]
 fn by_an_object_under_anothers_name() {
     let before = "mkdir d; touch d/f; git add d; git commit -qm d";
-    let names = r#"plant sub; bad=$(linked); mv sub d; good=$(git rev-parse HEAD:d); file() { echo .git/objects/${1:0:2}/${1:2}; }; rm -f $(file $good)"#;
+    let names = r#"plant sub; bad=$(printf "160000 commit %s\tsub\n" $(git -C sub rev-parse HEAD) | git mktree); mv sub d; good=$(git rev-parse HEAD:d); file() { echo .git/objects/${1:0:2}/${1:2}; }; git rm -qr --cached d; rm -f $(file $good)"#;
     never_fires(
         before,
         &format!("{names}; cp $(file $bad) .git/x; mv .git/x $(file $good)"),
-        "rm .git/index; git reset --hard; git status",
+        "git reset --hard; git status",
     );
     let forge = r#"name=$(echo $bad | git pack-objects .git/p); python3 - .git/p-$name.idx $good <<'PY'
 import hashlib, os, struct, sys
@@ -145,7 +145,7 @@ new = old[:8] + b''.join(struct.pack('>I', at >= name[0]) for at in range(256)) 
 open('.git/forged', 'wb').write(new + hashlib.sha1(new).digest())
 PY
 mv .git/p-$name.pack .git/objects/pack/pack-$name.pack; mv .git/forged .git/objects/pack/pack-$name.idx"#;
-    never_fires(before, &format!("{names}; {forge}"), "rm .git/index; git reset --hard; git status");
+    never_fires(before, &format!("{names}; {forge}"), "git reset --hard; git status");
 }
 
 #[test]

@@ -92,15 +92,15 @@ fn explain_ends_with_flags_that_work_and_changes_nothing() {
 fn credentials_and_sockets_are_never_suggested_without_a_warning() {
     prints(
         r#"mkdir -p ~/.ssh ~/.config/gh ~/other/{a,b}; touch ~/.ssh/config ~/.config/gh/hosts.yml ~/other/{a/f,b/f,.env} ~/.netrc
-        serve AF_UNIX SOCK_STREAM "'$OUTSIDE/service'"; git init -q
-        box --explain -- sh -c "cat ~/.ssh/config ~/.config/gh/hosts.yml ~/other/a/f ~/other/b/f ~/.netrc; touch .git/x
+        serve AF_UNIX SOCK_STREAM "'$OUTSIDE/service'"; mkdir .maia
+        box --explain -- sh -c "cat ~/.ssh/config ~/.config/gh/hosts.yml ~/other/a/f ~/other/b/f ~/.netrc; touch .maia/x
             python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect_ex('$OUTSIDE/service')\"" 2>&1 | sed -n "s,${PWD%/*},,g; s/^     *//p; /^Flags/p" | sort"#,
         "--read /home/.config/gh/hosts.yml would give it, but beware: it may hold credentials\n\
          --read /home/.netrc would give it, but beware: it may hold credentials\n\
          --read /home/.ssh/config would give it, but beware: it may hold credentials\n\
          --read /home/other would give it, but beware: it may hold credentials\n\
          --write /outside/service would give it, but beware: a socket gives control of the service behind it\n\
-         the rule for /work/.git decides (built in: the git folder is read-only)",
+         the rule for /work/.maia decides (built in: tools on the host act on it unasked)",
     );
 }
 

@@ -115,7 +115,8 @@ print(b"Refuse new work" in shown, os.waitstatus_to_exitcode(os.wait()[1]))' "$@
 #[test]
 fn every_command_has_a_schema_and_its_result_fits_it() {
     prints(
-        r#"mkdir -p .maia/execution-profiles; echo '{"environment": {"pass": ["X"]}}' >.maia/execution-profiles/p.jsonc
+        r#"repository; echo results >.gitignore; git init -q --bare $OUTSIDE/r; git remote add r $OUTSIDE/r
+        mkdir -p .maia/execution-profiles; echo '{"environment": {"pass": ["X"]}}' >.maia/execution-profiles/p.jsonc
         field 'commands[].name' help | while read -r name; do maia --json $name --schema; done >schemas; [ -e "$MAIA_HOME" ] || echo no Node
         while read -r command; do maia --json $command </dev/null; done >results <<'END'
 session create --label a=b -- sleep 99
@@ -138,6 +139,11 @@ session rename last name
 session stop last
 session wait last
 session archive last
+session create --snapshot -- touch new
+session wait last
+session diff last
+session push last --yes
+session undo last --yes
 ps --all
 policy admit p --yes
 policy list

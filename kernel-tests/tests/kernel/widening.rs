@@ -114,8 +114,8 @@ fn by_naming_a_file_in_gits_settings() {
 #[test]
 fn a_link_that_is_listed_as_a_submodule_is_not_followed() {
     maia_kernel_tests::prints(
-        r#"mkdir -p real/.git; ln -s real link; git config -f .gitmodules submodule.a.path link
-        box touch real/.git/file; ls real/.git"#,
+        r#"git init -q; mkdir real; ln -s real link; git config -f .gitmodules submodule.a.path link
+        box touch real/file; ls real"#,
         "file",
     );
 }

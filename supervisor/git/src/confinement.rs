@@ -7,8 +7,10 @@ use maia_plan::syscalls::Argument::HasAny;
 use maia_plan::syscalls::{NAMESPACES, refuse};
 use maia_sandbox::seccomp::Filter;
 use maia_sandbox::wall::{Rights, Wall};
-use maia_sandbox::{Doing, GitView, Result, privileges};
+use maia_sandbox::{Doing, Result, privileges};
 use rustix::process::{Resource, Rlimit};
+
+use crate::drafts::{Drafts, Side};
 
 #[rustfmt::skip]
 const CALLS: &[c_long] = &[
@@ -38,18 +40,20 @@ impl Confinement {
     }
 
     /// Afterwards `/` is the git folder.
-    pub(crate) fn enter(&self, view: &GitView) -> Result<()> {
+    pub(crate) fn enter(&self, sides: &Drafts, user: Option<u32>) -> Result<()> {
         let mut wall = Wall::new()?;
-        [&view.shared, &view.private].into_iter().try_for_each(|folder| wall.allow(folder, Rights::Write))?;
+        [Side::Shared, Side::Private]
+            .into_iter()
+            .try_for_each(|side| wall.allow(sides.folder(side), Rights::Write))?;
         let maximum = rustix::process::getrlimit(Resource::Data).maximum;
         let current = Some(maximum.map_or(MOST_MEMORY, |most| most.min(MOST_MEMORY)));
         rustix::process::setrlimit(Resource::Data, Rlimit { current, maximum })
-            .and_then(|()| rustix::process::fchdir(&view.shared))
+            .and_then(|()| rustix::process::fchdir(sides.folder(Side::Shared)))
             .and_then(|()| rustix::process::chroot("."))
             .doing("enter the git folder")?;
         // The kernel has applied the caller's already.
         rustix::process::umask(rustix::fs::Mode::empty());
-        privileges::give_up(view.terms.user).doing("give up privilege")?;
+        privileges::give_up(user).doing("give up privilege")?;
         wall.share()?.raise()?;
         self.0.install()
     }

@@ -19,16 +19,22 @@ mod repository;
 mod settings;
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use maia_channel::Channel;
 use maia_sandbox::GitView;
+use maia_sandbox::process::wait_for;
 use serde::{Deserialize, Serialize};
 
 pub use confinement::Confinement;
 pub use repository::hash_of;
 
 use drafts::Drafts;
+
+/// A short command that uses no git is over by then, and is spared the cost of getting ready.
+const DORMANCY: Duration = Duration::from_millis(15);
 
 /// From a view to the sandbox's keeper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,15 +52,22 @@ pub type ViewChannel = Channel<(), Told>;
 
 /// Serves `view` until the other end of `keeper` closes. The process must have one thread, and end afterwards.
 pub fn serve(view: GitView, keeper: Channel<Told, ()>, confinement: &Confinement) -> io::Result<()> {
-    confinement.enter(&view).map_err(|failure| io::Error::other(failure.message))?;
     let GitView { device, shared, private, terms } = view;
-    let mut ending = Channel::<(), ()>::new(std::os::fd::AsFd::as_fd(&keeper).try_clone_to_owned()?);
+    let mut ending = Channel::<(), ()>::new(keeper.as_fd().try_clone_to_owned()?);
     let drafts = Arc::new(Drafts::new(shared, private));
-    let folder = folder::Folder::new(drafts.clone(), terms.branch);
-    let files = fuse::Files::new(folder, terms.path.0.into(), keeper);
-    std::thread::Builder::new().spawn(move || {
-        fuser::Session::from_fd(files, device, fuser::SessionACL::All, fuser::Config::default())?.run()
-    })?;
+    let files = fuse::Files::new(
+        folder::Folder::new(drafts.clone(), terms.branch),
+        terms.path.0.into(),
+        keeper,
+        device.try_clone()?,
+    );
+    // So far only the kernel is heard.
+    let session = fuser::Session::from_fd(files, device, fuser::SessionACL::All, fuser::Config::default())?;
+    if let [_, true] = wait_for([session.as_fd(), ending.as_fd()], Some(Instant::now() + DORMANCY))? {
+        return Ok(());
+    }
+    confinement.enter(&drafts, terms.user).map_err(|failure| io::Error::other(failure.message))?;
+    std::thread::Builder::new().spawn(|| session.run())?;
     while let Ok(Some(())) = ending.receive() {}
     drafts.abandon();
     Ok(())

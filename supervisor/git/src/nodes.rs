@@ -28,8 +28,15 @@ pub(crate) struct Node {
     pub(crate) identity: Option<(u64, u64)>,
     lookups: u64,
     pub(crate) open: Weak<File>,
+    pub(crate) pin: Option<Arc<File>>,
     /// The size and the time of change of what the kernel may have cached.
     pub(crate) cached: Option<(i64, i64, u64)>,
+}
+
+impl Node {
+    pub(crate) fn file(&self) -> Option<Arc<File>> {
+        self.open.upgrade().or_else(|| self.pin.clone())
+    }
 }
 
 pub(crate) enum Handle {
@@ -56,6 +63,12 @@ impl Nodes {
 
     pub(crate) fn path(&mut self, number: u64, name: Option<&OsStr>) -> Result<PathBuf> {
         Ok(self.get(number)?.path.iter().chain(name).collect())
+    }
+
+    /// Whether that very file is held open under that name.
+    pub(crate) fn has(&self, path: &Path, status: &Stat) -> bool {
+        let node = self.by_path.get(path).map(|number| &self.nodes[number]);
+        node.is_some_and(|node| node.identity == identity(status) && node.pin.is_some())
     }
 
     /// Counts a lookup of `path`, and returns its number.

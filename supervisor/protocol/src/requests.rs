@@ -157,7 +157,7 @@ pub struct Launch {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Work {
     Session {
-        flags: Flags,
+        flags: Box<Flags>,
         /// The policy's wishes have been seen to, and the workspace is to be recorded again at the end.
         is_recorded: bool,
         /// Workspaces that other Sessions write to, each with what to tell a caller who is about to as well.

@@ -86,11 +86,19 @@ impl Repositories {
     fn submodules(&self, top: &Path, own: &Path, hash: gix_hash::Kind, controls: &mut Found) {
         let (list, gitlinks) = (top.join(".gitmodules"), self.gitlinks(&own.join("index"), hash));
         let is_vacant = |path: &PathBuf| fs::symlink_metadata(path.join(".git")).is_err();
+        // Git does not enter a submodule through a link either.
+        let is_real = |path: &PathBuf| fs::canonicalize(path).is_ok_and(|real| real == *path);
         let is_empty = |path: &PathBuf| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
         let vacant = gitlinks.iter().filter(is_inside).map(|path| top.join(path)).filter(is_vacant);
         // One that the index has lost comes back with the next `git reset`.
         let settings = self.settings(&list);
-        let listed = settings.submodules.iter().filter(is_inside).map(|path| top.join(path)).filter(is_empty);
+        let listed = settings
+            .submodules
+            .iter()
+            .filter(is_inside)
+            .map(|path| top.join(path))
+            .filter(is_empty)
+            .filter(is_real);
         controls.extend(vacant.chain(listed).map(|path| (path, Control::Submodule)));
         controls.push((list, Control::Consulted));
     }

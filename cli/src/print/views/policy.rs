@@ -9,7 +9,9 @@ pub(crate) fn report(report: &Report) -> String {
     let head = [("Profile", report.profile.clone())]
         .into_iter()
         .chain(sources)
-        .chain([("Workspace", report.workspace.clone())]);
+        .chain([("Workspace", report.workspace.clone())])
+        .chain(report.base.as_ref().map(|base| ("Base", format!("{base}: the rules move to a new worktree"))))
+        .chain(report.snapshot.then(|| ("Snapshot", "taken first".into())));
     let files = report
         .filesystem
         .iter()

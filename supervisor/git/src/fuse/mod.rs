@@ -3,13 +3,15 @@
 mod state;
 
 use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fuser::*;
-use maia_channel::Channel;
+use maia_channel::{Channel, pending};
+use rustix::event::PollFlags;
 use rustix::fs::{AtFlags, OFlags};
 
 use crate::Told;
@@ -21,7 +23,13 @@ use state::{Entry, State, file_type};
 
 const ONLY_FILES: &str = "a link or a special file could make the host's git write elsewhere, or hang";
 
-pub(crate) struct Files(Mutex<State>);
+/// Git's requests come in bursts, and waking a processor for each takes longer than answering it.
+const VIGIL: Duration = Duration::from_micros(60);
+
+pub(crate) struct Files {
+    state: Mutex<State>,
+    device: OwnedFd,
+}
 
 fn mode_of(mode: Mode) -> rustix::fs::Mode {
     rustix::fs::Mode::from(u32::from(mode.bits()) & 0o777)
@@ -29,12 +37,24 @@ fn mode_of(mode: Mode) -> rustix::fs::Mode {
 
 impl Files {
     /// `path` is where the sandbox has the view.
-    pub(crate) fn new(folder: Folder, path: PathBuf, keeper: Channel<Told, ()>) -> Self {
-        Self(State::new(folder, path, keeper).into())
+    pub(crate) fn new(folder: Folder, path: PathBuf, keeper: Channel<Told, ()>, device: OwnedFd) -> Self {
+        Self { state: State::new(folder, path, keeper).into(), device }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("a panic ends the process")
+        self.state.lock().expect("a panic ends the process")
+    }
+
+    /// Answers, and stays awake for a moment in case another request follows.
+    fn answer<R: Reply, T>(&self, reply: R, result: std::result::Result<T, Errno>, send: impl FnOnce(R, T)) {
+        match result {
+            Ok(value) => send(reply, value),
+            Err(error) => reply.fail(error),
+        }
+        let began = Instant::now();
+        while pending(self.device.as_fd(), PollFlags::IN).is_empty() && began.elapsed() < VIGIL {
+            std::hint::spin_loop();
+        }
     }
 
     /// Acts on a node, or on a name in it, and reports a refusal.
@@ -56,33 +76,53 @@ impl Files {
         reply: ReplyEntry,
         make: impl FnOnce(&mut State, &Path) -> Result<()>,
     ) {
-        match self.at(parent, Some(name), |state, path| make(state, path).and_then(|()| state.look_up(path)))
-        {
-            Ok(Entry { attributes, life }) => reply.entry(&life, &attributes, Generation(0)),
-            Err(error) => reply.error(error),
-        }
+        let result =
+            self.at(parent, Some(name), |state, path| make(state, path).and_then(|()| state.look_up(path)));
+        self.answer(reply, result, |reply, Entry { attributes, name_life, life }| {
+            reply.entry_with_ttls(&life, &name_life, &attributes, Generation(0))
+        });
     }
 
     fn remove(&self, parent: INodeNo, name: &OsStr, flags: AtFlags, reply: ReplyEmpty) {
         let remove = |state: &mut State, path: &Path| {
             state.folder.remove(path, flags).map(|()| state.nodes.removed(path))
         };
-        acknowledge(reply, self.at(parent, Some(name), remove));
+        self.answer(reply, self.at(parent, Some(name), remove), acknowledge);
     }
 }
 
-fn acknowledge(reply: ReplyEmpty, result: std::result::Result<(), Errno>) {
-    match result {
-        Ok(()) => reply.ok(),
-        Err(error) => reply.error(error),
-    }
+trait Reply {
+    fn fail(self, error: Errno);
 }
 
-fn describe(reply: ReplyAttr, result: std::result::Result<Entry, Errno>) {
-    match result {
-        Ok(Entry { attributes, life }) => reply.attr(&life, &attributes),
-        Err(error) => reply.error(error),
-    }
+macro_rules! replies {
+    ($($reply:ty),*) => {
+        $(impl Reply for $reply {
+            fn fail(self, error: Errno) {
+                self.error(error)
+            }
+        })*
+    };
+}
+
+replies!(
+    ReplyAttr,
+    ReplyCreate,
+    ReplyData,
+    ReplyDirectory,
+    ReplyEmpty,
+    ReplyEntry,
+    ReplyOpen,
+    ReplyStatfs,
+    ReplyWrite
+);
+
+fn acknowledge(reply: ReplyEmpty, (): ()) {
+    reply.ok()
+}
+
+fn describe(reply: ReplyAttr, Entry { attributes, life, .. }: Entry) {
+    reply.attr(&life, &attributes)
 }
 
 impl Filesystem for Files {
@@ -101,7 +141,7 @@ impl Filesystem for Files {
     }
 
     fn getattr(&self, _: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        describe(reply, self.at(node, None, |state, _| state.describe(node.0)));
+        self.answer(reply, self.at(node, None, |state, _| state.describe(node.0)), describe);
     }
 
     fn setattr(
@@ -123,17 +163,15 @@ impl Filesystem for Files {
                 .transpose()?;
             state.describe(node.0)
         };
-        describe(reply, self.at(node, None, change));
+        self.answer(reply, self.at(node, None, change), describe);
     }
 
     fn readlink(&self, _: &Request, node: INodeNo, reply: ReplyData) {
         let read = |state: &mut State, path: &Path| {
             Ok(rustix::fs::readlinkat(state.folder.sides.folder(Side::Shared), path, Vec::new())?)
         };
-        match self.at(node, None, read) {
-            Ok(target) => reply.data(target.as_bytes()),
-            Err(error) => reply.error(error),
-        }
+        let result = self.at(node, None, read);
+        self.answer(reply, result, |reply, target| reply.data(target.as_bytes()));
     }
 
     fn mknod(
@@ -213,16 +251,13 @@ impl Filesystem for Files {
             state.nodes.renamed(&from, to);
             Ok(())
         };
-        acknowledge(reply, self.at(new_parent, Some(new_name), rename));
+        self.answer(reply, self.at(new_parent, Some(new_name), rename), acknowledge);
     }
 
     fn open(&self, _: &Request, node: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        match self
-            .at(node, None, |state, path| state.open(node.0, path, OFlags::from_bits_retain(flags.0 as u32)))
-        {
-            Ok((handle, flags)) => reply.opened(FileHandle(handle), flags),
-            Err(error) => reply.error(error),
-        }
+        let result = self
+            .at(node, None, |state, path| state.open(node.0, path, OFlags::from_bits_retain(flags.0 as u32)));
+        self.answer(reply, result, |reply, (handle, flags)| reply.opened(FileHandle(handle), flags));
     }
 
     fn create(
@@ -239,12 +274,17 @@ impl Filesystem for Files {
         reply: ReplyCreate,
     ) {
         let flags = OFlags::from_bits_retain(flags.0 as u32);
-        match self.at(parent, Some(name), |state, path| state.create(path, flags, mode_of(mode))) {
-            Ok((attributes, (handle, flags))) => {
-                reply.created(&Duration::ZERO, &attributes, Generation(0), FileHandle(handle), flags)
-            }
-            Err(error) => reply.error(error),
-        }
+        let result = self.at(parent, Some(name), |state, path| state.create(path, flags, mode_of(mode)));
+        self.answer(reply, result, |reply, (Entry { attributes, name_life, .. }, (handle, flags))| {
+            reply.created_with_ttls(
+                &Duration::ZERO,
+                &name_life,
+                &attributes,
+                Generation(0),
+                FileHandle(handle),
+                flags,
+            )
+        });
     }
 
     fn read(
@@ -268,10 +308,8 @@ impl Filesystem for Files {
             bytes.truncate(size as usize);
             Ok(bytes)
         };
-        match self.at(node, None, read) {
-            Ok(bytes) => reply.data(&bytes),
-            Err(error) => reply.error(error),
-        }
+        let result = self.at(node, None, read);
+        self.answer(reply, result, |reply, bytes| reply.data(&bytes));
     }
 
     fn write(
@@ -289,14 +327,16 @@ impl Filesystem for Files {
         let write = |state: &mut State, path: &Path| {
             Ok(state.writable(path, handle.0, data)?.write_all_at(data, offset)?)
         };
-        match self.at(node, None, write) {
-            Ok(()) => reply.written(data.len() as u32),
-            Err(error) => reply.error(error),
-        }
+        let result = self.at(node, None, write);
+        self.answer(reply, result, |reply, ()| reply.written(data.len() as u32));
     }
 
     fn fsync(&self, _: &Request, node: INodeNo, handle: FileHandle, _: bool, reply: ReplyEmpty) {
-        acknowledge(reply, self.at(node, None, |state, _| Ok(state.nodes.file(handle.0)?.0.sync_all()?)));
+        self.answer(
+            reply,
+            self.at(node, None, |state, _| Ok(state.nodes.file(handle.0)?.0.sync_all()?)),
+            acknowledge,
+        );
     }
 
     fn release(
@@ -310,14 +350,12 @@ impl Filesystem for Files {
         reply: ReplyEmpty,
     ) {
         self.state().nodes.close(handle.0);
-        reply.ok();
+        self.answer(reply, Ok(()), acknowledge);
     }
 
     fn opendir(&self, _: &Request, node: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        match self.at(node, None, |state, _| Ok(state.nodes.add_handle(Handle::Folder(Vec::new())))) {
-            Ok(handle) => reply.opened(FileHandle(handle), FopenFlags::empty()),
-            Err(error) => reply.error(error),
-        }
+        let result = self.at(node, None, |state, _| Ok(state.nodes.add_handle(Handle::Folder(Vec::new()))));
+        self.answer(reply, result, |reply, handle| reply.opened(FileHandle(handle), FopenFlags::empty()));
     }
 
     fn readdir(
@@ -342,15 +380,13 @@ impl Filesystem for Files {
             });
             Ok(())
         };
-        match self.at(node, None, fill) {
-            Ok(()) => reply.ok(),
-            Err(error) => reply.error(error),
-        }
+        let result = self.at(node, None, fill);
+        self.answer(reply, result, |reply, ()| reply.ok());
     }
 
     fn releasedir(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
         self.state().nodes.close(handle.0);
-        reply.ok();
+        self.answer(reply, Ok(()), acknowledge);
     }
 
     /// Git asks whether a hook may be run.
@@ -361,25 +397,15 @@ impl Filesystem for Files {
             }
             _ => Ok(()),
         };
-        acknowledge(reply, self.at(node, None, check));
+        self.answer(reply, self.at(node, None, check), acknowledge);
     }
 
-    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        match rustix::fs::fstatfs(self.state().folder.sides.folder(Side::Shared)) {
-            Ok(it) => {
-                let (size, longest) = (it.f_bsize as u32, it.f_namelen as u32);
-                reply.statfs(
-                    it.f_blocks,
-                    it.f_bfree,
-                    it.f_bavail,
-                    it.f_files,
-                    it.f_ffree,
-                    size,
-                    longest,
-                    size,
-                )
-            }
-            Err(_) => reply.error(Errno::EIO),
-        }
+    fn statfs(&self, _: &Request, node: INodeNo, reply: ReplyStatfs) {
+        let result =
+            self.at(node, None, |state, _| Ok(rustix::fs::fstatfs(state.folder.sides.folder(Side::Shared))?));
+        self.answer(reply, result, |reply, it| {
+            let (size, longest) = (it.f_bsize as u32, it.f_namelen as u32);
+            reply.statfs(it.f_blocks, it.f_bfree, it.f_bavail, it.f_files, it.f_ffree, size, longest, size)
+        });
     }
 }

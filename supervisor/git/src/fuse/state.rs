@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fuser::{FileAttr, FopenFlags, INodeNo, TimeOrNow};
@@ -13,13 +13,12 @@ use rustix::io::Errno;
 use crate::Told;
 use crate::fault::{Fault, Result, refuse};
 use crate::folder::{Folder, Writing, type_of};
-use crate::names::{Class, Kind};
+use crate::names::{Class, Kind, Name};
 use crate::nodes::{Handle, Nodes, identity};
 
-/// For the folders that git never removes, and for objects, which never change.
+/// For the folders that git never turns into files, and for objects, which never change.
 const LIFE: Duration = Duration::from_secs(1);
-const LASTING: [&str; 9] =
-    ["", "hooks", "info", "logs", "objects", "objects/info", "objects/pack", "refs", "refs/heads"];
+const LASTING: [&str; 7] = ["", "hooks", "info", "objects", "objects/info", "refs", "refs/heads"];
 /// A second change within one tick of the file system's clock would not show.
 const SETTLING_TIME: Duration = Duration::from_millis(20);
 
@@ -29,11 +28,14 @@ pub(super) struct State {
     path: PathBuf,
     keeper: Channel<Told, ()>,
     has_written: bool,
-    owner: (u32, u32),
+    /// A process is not yet its user when it gets its state.
+    owner: LazyLock<(u32, u32)>,
 }
 
 pub(super) struct Entry {
     pub(super) attributes: FileAttr,
+    /// How long the kernel may keep the name, and the attributes. A lookup renews both.
+    pub(super) name_life: Duration,
     pub(super) life: Duration,
 }
 
@@ -53,9 +55,18 @@ fn time(seconds: i64, nanoseconds: u64) -> SystemTime {
     UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32)
 }
 
+fn own_ids() -> (u32, u32) {
+    (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
+}
+
+/// Git reads these by their size, so the file that is opened must be the one that was looked up.
+fn is_pinned(name: &Name) -> bool {
+    matches!(name.class, Class::Shared(Kind::Index | Kind::PackedRefs)) || name.rest == Path::new("config")
+}
+
 impl State {
     pub(super) fn new(folder: Folder, path: PathBuf, keeper: Channel<Told, ()>) -> Self {
-        let owner = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let owner = LazyLock::new(own_ids as fn() -> _);
         Self { folder, nodes: Nodes::new(), path, keeper, has_written: false, owner }
     }
 
@@ -75,6 +86,9 @@ impl State {
         let name = self.folder.name(path);
         let is_lasting = match name.class {
             Class::Shared(kind) => kind.is_object(),
+            // No other git uses the same temporary name.
+            Class::Draft => name.rest.starts_with("objects") && path.extension().is_none(),
+            Class::Folder => name.rest.starts_with("objects") || name.rest == Path::new("logs"),
             _ => type_of(status).is_dir() && LASTING.iter().any(|it| name.rest == Path::new(it)),
         };
         let attributes = FileAttr {
@@ -94,19 +108,29 @@ impl State {
             blksize: 4096,
             flags: 0,
         };
-        Entry { attributes, life: if is_lasting { LIFE } else { Duration::ZERO } }
+        let is_replaced_whole =
+            is_pinned(&name) || matches!(name.class, Class::Shared(Kind::Head | Kind::Ref));
+        let life = |is_kept| if is_kept { LIFE } else { Duration::ZERO };
+        Entry { attributes, name_life: life(is_lasting), life: life(is_lasting || is_replaced_whole) }
     }
 
     pub(super) fn look_up(&mut self, path: &Path) -> Result<Entry> {
-        let (_, status) = self.folder.find(path)?;
+        let (mut status, mut pin) = (self.folder.find(path)?.1, None);
+        if type_of(&status).is_file() && !self.nodes.has(path, &status) && is_pinned(&self.folder.name(path))
+        {
+            status = rustix::fs::fstat(pin.insert(Arc::new(self.folder.open_to_read(path)?)))?;
+        }
         let number = self.nodes.found(path, &status);
+        if let Some(pin) = pin {
+            self.nodes.get(number)?.pin = Some(pin);
+        }
         Ok(self.entry(number, path, &status))
     }
 
     pub(super) fn describe(&mut self, number: u64) -> Result<Entry> {
         let node = self.nodes.get(number)?;
         let (path, was_folder) = (node.path.clone(), node.identity.is_none());
-        let status = match node.open.upgrade() {
+        let status = match node.file() {
             Some(file) => rustix::fs::fstat(file)?,
             None => self.folder.find(&path)?.1,
         };
@@ -122,22 +146,19 @@ impl State {
             self.open_to_write(path, flags & (OFlags::TRUNC | OFlags::APPEND), Mode::empty())?
         } else {
             // If the name has been given to another file since the lookup, all who share the node still get the same.
-            let open = self.nodes.get(number)?.open.upgrade();
+            let open = self.nodes.get(number)?.file();
             (open.map_or_else(|| self.folder.open_to_read(path).map(Arc::new), Ok)?, Writing::Nothing)
         };
         let status = rustix::fs::fstat(&file)?;
         self.hand_out(number, path, (file, writing), &status)
     }
 
-    pub(super) fn create(&mut self, path: &Path, flags: OFlags, mode: Mode) -> Result<(FileAttr, Opened)> {
+    pub(super) fn create(&mut self, path: &Path, flags: OFlags, mode: Mode) -> Result<(Entry, Opened)> {
         let flags = OFlags::CREATE | flags & (OFlags::EXCL | OFlags::TRUNC | OFlags::APPEND);
         let (file, writing) = self.open_to_write(path, flags, mode)?;
         let status = rustix::fs::fstat(&file)?;
         let number = self.nodes.found(path, &status);
-        Ok((
-            self.entry(number, path, &status).attributes,
-            self.hand_out(number, path, (file, writing), &status)?,
-        ))
+        Ok((self.entry(number, path, &status), self.hand_out(number, path, (file, writing), &status)?))
     }
 
     fn open_to_write(&mut self, path: &Path, flags: OFlags, mode: Mode) -> Result<(Arc<File>, Writing)> {
@@ -167,6 +188,8 @@ impl State {
             _ => FopenFlags::empty(),
         };
         node.cached = (is_settled && caching != FopenFlags::FOPEN_DIRECT_IO).then_some(stamp);
+        // It has been written to in private since, or was made by a rename.
+        node.pin.take_if(|_| node.identity != identity(status));
         (node.identity, node.open) = (identity(status), Arc::downgrade(&file));
         let handle = self.nodes.add_handle(Handle::File { file, identity: identity(status), writing });
         Ok((handle, caching | FopenFlags::FOPEN_NOFLUSH))
