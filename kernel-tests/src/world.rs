@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::delegation::{self, Delegation};
 
 /// Long enough under emulation. No test passes by reaching it.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 const ORDINARY_ID: u32 = 64_123;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

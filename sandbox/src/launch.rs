@@ -161,6 +161,9 @@ impl Launcher {
             sandbox
                 .send(Setup::Attach(attachments), &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
         }
+        if !sandbox.views.is_empty() {
+            sandbox.send(Setup::Greet, &[])?;
+        }
         Ok(sandbox)
     }
 }

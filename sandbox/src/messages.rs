@@ -24,6 +24,8 @@ pub enum Setup {
         summary: String,
         listeners: Vec<SocketAddr>,
     },
+    /// After the last attachment, if any is a git view. Only then are those served.
+    Greet,
     /// Comes with a descriptor for each stream that has one.
     Start(Start),
 }

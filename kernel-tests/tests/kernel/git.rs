@@ -11,23 +11,31 @@ const ORDINARY_WORK: &str = r#"set -e; exec 2>&1
     git clone -q . /tmp/c; git -C /tmp/c commit -q --allow-empty -m far; git -C /tmp/c push -q origin HEAD:refs/heads/far
     git pull -q /tmp/c; git gc -q --prune=now; git fsck --no-dangling"#;
 
+#[track_caller]
+fn works_after(preparation: &str) {
+    in_repository(
+        &format!(
+            r#"{preparation}; box bash -c '{ORDINARY_WORK}'; denials
+            git log --first-parent --format=%s | xargs; git status --porcelain; git branch --format='%(refname:short)' | xargs
+            git fsck --no-dangling 2>&1; find .git -name '*.lock' -o -name 'tmp_*'"#
+        ),
+        "far undone merged moved base\n?? u\nfar main",
+    );
+}
+
 #[test]
 fn ordinary_work_is_refused_nothing_and_leaves_a_sound_repository() {
-    for setting in [
-        "true",
-        "git config index.version 4",
-        "git config core.splitIndex true",
-        "git config core.untrackedCache true",
-    ] {
-        in_repository(
-            &format!(
-                r#"{setting}; box bash -c '{ORDINARY_WORK}'; denials
-                git log --first-parent --format=%s | xargs; git status --porcelain; git branch --format='%(refname:short)' | xargs
-                git fsck --no-dangling 2>&1; find .git -name '*.lock' -o -name 'tmp_*'"#
-            ),
-            "far undone merged moved base\n?? u\nfar main",
-        );
-    }
+    works_after("true");
+}
+
+#[test]
+fn every_kind_of_index_works() {
+    works_after("git update-index --index-version 4");
+    works_after("git config core.splitIndex true");
+    works_after("git config core.untrackedCache true; git config index.threads 2");
+    works_after(
+        "mkdir far; touch far/f; git add far; git commit -q --amend -m base; git sparse-checkout set --sparse-index near",
+    );
 }
 
 #[test]
@@ -50,7 +58,7 @@ fn each_side_sees_the_others_commits_and_gc_at_once() {
 #[test]
 fn two_hundred_racing_commits_lose_none() {
     in_repository(
-        r#"race='for n in $(seq ${MAIA_RACERS:-100}); do echo $n >$1; until git add $1 && git commit -qm "$1 $n" $1; do :; done; done 2>/dev/null'
+        r#"race='for n in $(seq 100); do echo $n >$1; until git add $1 && git commit -qm "$1 $n" $1; do :; done; done 2>/dev/null'
         box bash -c "$race" _ inside & bash -c "$race" _ outside; wait
         git log --format=%s | sort -u | wc -l; git rev-list --count HEAD; git fsck --no-dangling 2>&1; find .git -name '*.lock'"#,
         "201\n201",
@@ -119,8 +127,8 @@ fn a_session_that_is_killed_in_mid_commit_leaves_no_lock() {
 #[test]
 fn a_lock_that_a_command_leaves_is_gone_when_it_returns() {
     in_repository(
-        "box touch .git/index.lock .git/config.lock; ls .git | grep -c lock; box git config a.b c; echo $?",
-        "0\n0",
+        "box touch .git/index.lock .git/config.lock && echo made; ls .git | grep -c lock; box git config a.b c; echo $?",
+        "made\n0\n0",
     );
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use maia_plan::{Bytes, Site};
-use rustix::fs::Mode;
+use rustix::fs::{AtFlags, Mode, StatxFlags};
 
 use super::base::Base;
 use super::guards::{Cover, Guards, Place};
@@ -27,12 +27,20 @@ pub(super) struct FileSystem {
     /// Writable only until their mount points are made.
     scaffolds: Vec<OwnedFd>,
     locks: Vec<OwnedFd>,
+    views: Vec<(OwnedFd, Site)>,
 }
 
 impl FileSystem {
     pub(super) fn new(base: Base) -> Result<Self> {
         let holders = vec![Rc::new(("/".into(), base.root.try_clone().doing("keep the root open")?))];
-        Ok(Self { base, guards: Guards::default(), holders, scaffolds: Vec::new(), locks: Vec::new() })
+        Ok(Self {
+            base,
+            guards: Guards::default(),
+            holders,
+            scaffolds: Vec::new(),
+            locks: Vec::new(),
+            views: Vec::new(),
+        })
     }
 
     pub(super) fn attach(&mut self, attachment: Attachment, next: NextDescriptor) -> Result<()> {
@@ -45,6 +53,22 @@ impl FileSystem {
         if let Some((mount, rights)) = attached {
             rights.map_or(Ok(()), |rights| self.base.wall.allow(&mount, rights))?;
             self.holders.push(Rc::new((place.path, mount)));
+        }
+        Ok(())
+    }
+
+    /// Anything that asks about a view waits for its server, so it is asked only where that is needed.
+    pub(super) fn greet_views(&mut self) -> Result<()> {
+        for (view, site) in self.views.drain(..) {
+            // Until the server is heard, its top belongs to uid 0. Where that is unmapped, nothing can be made in it.
+            let owner =
+                rustix::fs::statx(&view, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::UID);
+            if owner.doing("look at a git view")?.stx_uid != 0 {
+                rustix::fs::fstat(&view).doing("reach the server of a git view")?;
+            }
+            if site != Site::HostWritable {
+                self.base.wall.allow(view, Rights::Write)?;
+            }
         }
         Ok(())
     }
@@ -82,9 +106,11 @@ impl FileSystem {
                 self.locks.push(next()?);
                 (tree, Some(Rights::Write))
             }
-            // Anything that asks about a view waits for its server, so a rule is added only where one is needed.
-            Content::Git if place.site == Site::HostWritable => (put(next()?, place)?, None),
-            Content::Git => (put(next()?, place)?, Some(Rights::Write)),
+            Content::Git => {
+                let view = put(next()?, place)?;
+                self.views.push((view.try_clone()?, place.site));
+                (view, None)
+            }
             Content::Protect => {
                 let tree = mount::copy(locate(place.folder(), place.relative())?, mount::READ_ONLY)?;
                 (put(tree, place)?, None)

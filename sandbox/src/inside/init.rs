@@ -135,6 +135,7 @@ impl Init {
                         self.files.attach(attachment, &mut || setup.take_descriptor())?;
                     }
                 }
+                Setup::Greet => self.files.greet_views()?,
                 Setup::Start(start) => {
                     self.files.base.resize_scratch(start.scratch_bytes).doing("size /tmp")?;
                     // The mounts may have been made a while ago.

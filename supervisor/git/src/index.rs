@@ -179,3 +179,45 @@ fn read_entry<'a>(
 fn leaves_work_tree(part: &[u8]) -> bool {
     matches!(part, b"" | b"." | b"..") || part.eq_ignore_ascii_case(b".git")
 }
+
+#[cfg(test)]
+mod tests {
+    use gix_hash::Kind::Sha1;
+    use proptest::prelude::*;
+
+    use super::Index;
+
+    fn index(mode: u32, name: &str, extensions: &[u8]) -> Vec<u8> {
+        let mut entry = [
+            &[0; 24][..],
+            &mode.to_be_bytes(),
+            &[0; 32],
+            &(name.len() as u16).to_be_bytes(),
+            name.as_bytes(),
+        ]
+        .concat();
+        entry.resize((entry.len() + 1).next_multiple_of(8), 0);
+        [b"DIRC\0\0\0\x02\0\0\0\x01", &entry[..], extensions, &[0; 20]].concat()
+    }
+
+    #[test]
+    fn an_odd_mode_is_a_gitlink_and_a_hidden_table_of_offsets_is_found() {
+        assert_eq!(Index::read(&index(0o140_000, "a", b""), Sha1).unwrap().gitlinks, [b"a"]);
+        let hidden = [b"UNTR\0\0\0\x20EOIE", &[0; 28][..]].concat();
+        assert!(Index::read(&index(0o100_644, "a", &hidden), Sha1).unwrap().objection.is_some());
+        assert!(Index::read(&index(0o100_644, "a/.GIT/b", b""), Sha1).unwrap().objection.is_some());
+        assert_eq!(Index::read(&index(0o100_644, "a\0b", b""), Sha1), None);
+    }
+
+    proptest! {
+        #[test]
+        fn no_damage_makes_it_panic(changes: Vec<(prop::sample::Index, u8)>, cut: prop::sample::Index) {
+            let trees = [b"TREE\0\0\0\x20\x001 1\n", &[1; 20][..], b"d\0-1 0\n"].concat();
+            let mut bytes = index(0o100_644, "d/f", &trees);
+            prop_assert_eq!(Index::read(&bytes, Sha1).map(|it| it.trees.len()), Some(1));
+            changes.iter().take(3).for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+            Index::read(&bytes, Sha1);
+            Index::read(&bytes[..cut.index(bytes.len())], Sha1);
+        }
+    }
+}
