@@ -25,7 +25,7 @@ pub fn is_run_by_host(name: &OsStr) -> bool {
 pub enum Control {
     /// A `.git` folder, or a bare repository.
     GitFolder,
-    /// Any other `.git`.
+    /// Any other `.git`, or a `commondir`.
     GitPointer,
     /// Where git would enter a repository, if there were one.
     Submodule,
@@ -36,6 +36,8 @@ pub enum Control {
     /// Git reads it, if it is there.
     Consulted,
     RunByHost,
+    /// A folder that could hold any of these.
+    Unsearchable,
 }
 
 impl Control {
@@ -46,6 +48,7 @@ impl Control {
             Self::Submodule => "the host's git would enter a repository that was made here",
             Self::Hooks => "the host's git runs hooks from here",
             Self::Included | Self::Consulted => "the host's git obeys it",
+            Self::Unsearchable => "it cannot be searched for what the host acts on",
             Self::RunByHost => "tools on the host act on it unasked",
         }
     }

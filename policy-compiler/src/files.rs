@@ -18,7 +18,7 @@ use crate::paths::{Located, check_grant, locate, restrictions_at};
 use crate::profile::{Profile, VariableRule};
 use crate::resolve::{Context, Link};
 use crate::tree::{Access, RuleTree};
-use crate::{protections, toolchains};
+use crate::{git_views, protections, toolchains};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Asked<'a> {
@@ -72,7 +72,7 @@ pub(crate) fn settle_files(
         explicit.iter().copied().chain(bounds.iter().flatten()).chain(&ceiling.paths).chain(&ceiling.outer);
     let restrictions = restrictions.filter(|it| it.rule.access < Access::Write);
     protections.links.extend(restrictions.clone().flat_map(|it| it.links.clone()));
-    protections.git_fallback = protections::settle_views(context, &mut tree, restrictions);
+    protections.git_fallback = git_views::settle_views(context, &mut tree, restrictions);
     let shown = explicit.iter().copied().chain(&defaults).filter(|it| tree.access(&it.path) > Access::Deny);
     let spelled = spelled_folder(context);
     let links =

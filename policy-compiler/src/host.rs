@@ -95,8 +95,6 @@ pub struct Facts {
     /// The hosts that were remembered for the Project, each with its grant's ID.
     pub remembered: Vec<(Rule, String)>,
     pub has_fuse: bool,
-    /// Where the user's own settings have git look for hooks, from the top of each work tree.
-    pub git_hooks: Option<PathBuf>,
 }
 
 /// All paths are free of links.

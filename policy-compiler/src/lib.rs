@@ -17,6 +17,7 @@ mod explain;
 mod file_rules;
 mod files;
 mod flags;
+mod git_views;
 mod host;
 mod jsonc;
 mod keys;

@@ -2,6 +2,7 @@
 //! have the host run something.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use maia_plan::{Origin, Vacancy};
@@ -26,8 +27,6 @@ const SYSTEM_SECRETS: &[&str] = &[
 
 /// Each is a mount.
 const MOST_CONTROLS: usize = 4096;
-/// Each has a process to serve it.
-const MOST_VIEWS: usize = 16;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Protections {
@@ -75,12 +74,18 @@ pub(crate) fn apply(
         if control.is_found_by_name() && tree.access(&path) == Access::Write {
             protections.known.insert(path.clone());
         }
+        let (path, control) = match closed_folder(context, &path) {
+            Some(closed) => (closed, Control::Unsearchable),
+            None => (path, control),
+        };
         let Some(path) = protections.follow(context, &path, control.stand_in()) else { continue };
-        // A `.git` that is a link may lead to a git folder, which is then found by itself.
-        found
-            .entry(path)
-            .and_modify(|it| *it = if control == Control::GitFolder { control } else { *it })
-            .or_insert(control);
+        // A `.git` that is a link may lead to a git folder. Otherwise the stricter wins.
+        match (found.get(&path), control) {
+            (Some(Control::GitFolder), Control::GitPointer) => {}
+            (None | Some(Control::GitFolder | Control::GitPointer), _) => _ = found.insert(path, control),
+            (Some(_), Control::Unsearchable) => _ = found.insert(path, control),
+            (Some(_), _) => {}
+        }
     }
     protections.vacancies.retain(|(path, _)| tree.access(path) == Access::Write && !is_in(&found, path));
     if found.len() > MOST_CONTROLS {
@@ -112,13 +117,25 @@ pub(crate) fn apply(
                     .push(&rule.origin, Problem::new(message, "give core.hooksPath a folder of its own"));
                 continue;
             }
+            Control::Unsearchable if at == path => {
+                let message = format!("{} cannot be searched for repositories to guard", path.display());
+                diagnostics.push(&rule.origin, Problem::new(message, "make it readable, as with chmod u+rx"));
+                continue;
+            }
             // A rule that names the path itself is the user's decision to open it.
-            _ if at == path && control != Control::GitPointer => continue,
+            _ if at == path && !path.ends_with(".git") => continue,
             _ => (Access::Read, Role::Protected),
         };
         tree.replace(path, Rule::built_in(access, role, control.purpose()));
     }
     protections
+}
+
+/// The folder on the way to `path` that cannot be looked into.
+fn closed_folder(context: Context, path: &Path) -> Option<PathBuf> {
+    let is_closed =
+        |it: &&Path| context.host.entry(it).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+    Some(path.ancestors().take_while(is_closed).last()?.parent()?.into())
 }
 
 fn is_in(controls: &BTreeMap<PathBuf, Control>, path: &Path) -> bool {
@@ -134,13 +151,7 @@ fn gather(context: Context, tree: &RuleTree) -> Vec<(PathBuf, Control)> {
             roots.push(path);
         }
     }
-    let mut controls = Vec::from_iter(roots.into_iter().flat_map(|root| context.host.controls(root)));
-    let work_trees =
-        controls.iter().filter(|(path, _)| path.ends_with(".git")).filter_map(|(path, _)| path.parent());
-    let hooks =
-        work_trees.filter_map(|top| Some((top.join(context.facts.git_hooks.as_ref()?), Control::Hooks)));
-    controls.extend(Vec::from_iter(hooks));
-    controls
+    roots.into_iter().flat_map(|root| context.host.controls(root)).collect()
 }
 
 impl Protections {
@@ -158,48 +169,4 @@ impl Protections {
         self.vacancies.push((resolved.path, stand_in));
         None
     }
-}
-
-/// Once all have had their say: settles which git folders get a view, and makes the others read-only. Returns why,
-/// for the first of those.
-pub(crate) fn settle_views<'a>(
-    context: Context,
-    tree: &mut RuleTree,
-    mut restrictions: impl Iterator<Item = &'a Located>,
-) -> Option<String> {
-    let mut fallback = None;
-    let workspace = &context.facts.workspace;
-    if let Some(folder) = &workspace.git_folder
-        && (tree.access(&workspace.root), tree.access(folder)) == (Access::Write, Access::Read)
-        && !restrictions.any(|it| it.path == *folder)
-    {
-        tree.replace(folder.clone(), Rule::built_in(Access::Write, Role::Git, Control::GitFolder.purpose()));
-    }
-    let own = workspace.git_folder.clone().unwrap_or(workspace.root.join(".git"));
-    let mut views = Vec::from_iter(
-        tree.iter().filter(|(_, rule)| rule.role == Role::Git).map(|(path, _)| path.to_owned()),
-    );
-    views.sort_by_key(|path| (*path != own, path.iter().count()));
-    for (rank, path) in views.into_iter().enumerate() {
-        let inside = Vec::from_iter(
-            tree.beneath(&path).filter(|(_, it)| it.role == Role::Git).map(|(at, _)| at.to_owned()),
-        );
-        let purpose = match () {
-            () if tree.get(&path).is_none() => continue,
-            () if !context.facts.has_fuse => {
-                Some("the git folder is read-only, because the Node cannot use /dev/fuse")
-            }
-            () if tree.beneath(&path).count() > inside.len() => {
-                Some("the git folder is read-only, because a rule names a part of it")
-            }
-            () if rank >= MOST_VIEWS => Some("the git folder is read-only, because 16 others are live"),
-            () => None,
-        };
-        inside.iter().for_each(|path| tree.remove(path));
-        if let Some(purpose) = purpose {
-            fallback.get_or_insert(format!("{}: {purpose}", path.display()));
-            tree.replace(path, Rule::built_in(Access::Read, Role::Protected, purpose));
-        }
-    }
-    fallback
 }

@@ -15,6 +15,7 @@ use rustix::fs::AtFlags;
 
 use crate::checks;
 use crate::gauges::Gauges;
+use crate::host::ledger::Fact;
 use crate::launch::Launches;
 use crate::policies::Policies;
 use crate::survey::survey;
@@ -118,7 +119,10 @@ impl Supervisor {
                 launches.forget(worktree.as_path());
                 Ok(Done.into())
             }
-            Request::Survey(asked) => Ok(survey(policies.findings.census.get_mut(), asked).into()),
+            Request::Survey(asked) => survey(policies, asked).map(Answer::from),
+            Request::IsSessionsOwn(folder) => {
+                Ok(policies.ledger.covers(Fact::Appeared, folder.as_path()).into())
+            }
             Request::Resolve(caller, flags) => launches.resolve(policies, &caller, &flags).map(Answer::from),
             Request::Locate(caller) => policies.locate(&caller).map(Answer::from),
             Request::Measure(probe) => Ok(gauges.read(launches.tree.as_ref().ok(), &probe).into()),

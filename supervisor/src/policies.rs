@@ -28,7 +28,7 @@ const NO_WORKSPACE: &str = "/WORKSPACE";
 
 pub(crate) struct Policies {
     home: Home,
-    ledger: Ledger,
+    pub(crate) ledger: Ledger,
     pub(crate) findings: Findings,
     memo: Memo,
     /// Control keeps them, and sends them all after each change.
@@ -117,7 +117,6 @@ impl Policies {
             own_names: Vec::new(),
             remembered: Vec::new(),
             has_fuse: self.has_fuse,
-            git_hooks: None,
         }
     }
 

@@ -4,24 +4,32 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use maia_api::Error;
 use maia_plan::Bytes;
 use maia_policy_compiler::Control;
 use maia_supervisor_protocol::{Appeared, Survey};
 
-use crate::host::census::Census;
+use crate::host::ledger::Fact;
+use crate::policies::Policies;
 
 /// A folder that holds more is named as a whole.
 const MOST_FILES: usize = 8;
 
-pub(crate) fn survey(census: &mut Census, Survey { folders, known }: Survey) -> Appeared {
+pub(crate) fn survey(policies: &mut Policies, Survey { folders, known }: Survey) -> Result<Appeared, Error> {
+    let census = policies.findings.census.get_mut();
     let known = HashSet::<String>::from_iter(known);
     let mut found = Vec::from_iter(folders.iter().flat_map(|folder| census.take(folder.as_path())));
-    found.retain(|(path, _)| !known.contains(&*path.to_string_lossy()));
+    found.retain(|(path, control)| control.is_found_by_name() && !known.contains(&*path.to_string_lossy()));
+    let repositories = found.iter().filter(|(_, control)| *control == Control::GitFolder);
+    policies.ledger.add(repositories.map(|(path, _)| (Fact::Appeared, &**path)))?;
     let named = found.into_iter().flat_map(|(path, control)| {
         let files = (control == Control::RunByHost).then(|| files_in(&path)).flatten();
         files.filter(|files| !files.is_empty()).unwrap_or(vec![path])
     });
-    Appeared(named.map(Bytes::from).collect())
+    let mut paths = Vec::from_iter(named);
+    paths.sort_by_cached_key(|path| (path.iter().count(), path.clone()));
+    paths.dedup();
+    Ok(Appeared(paths.into_iter().map(Bytes::from).collect()))
 }
 
 fn files_in(folder: &Path) -> Option<Vec<PathBuf>> {

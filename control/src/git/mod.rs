@@ -1,5 +1,6 @@
 //! The Node's own use of git. Whatever touches a Session's files runs in a sandbox, with no hook and no filter.
 
+mod archive;
 mod diff;
 mod errand;
 mod listing;

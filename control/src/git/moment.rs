@@ -114,7 +114,8 @@ impl Site<'_> {
         staged.retain(|name, entries| {
             is_committed && is_gitlink(Some(entries)) && entries.len() == 1 && !wanted.contains(name)
         });
-        moment.tree = Some(self.write_tree(session, id_length, wanted, &staged).await?);
+        let has_unseen = !wanted.is_subset(&found.files);
+        moment.tree = Some(self.write_tree(session, id_length, (wanted, has_unseen), &staged).await?);
         Ok(Moment { at: Time::now(), ..moment })
     }
 
@@ -147,7 +148,7 @@ impl Site<'_> {
         &self,
         session: SessionId,
         id_length: usize,
-        wanted: BTreeSet<Name>,
+        (wanted, has_unseen): (BTreeSet<Name>, bool),
         gitlinks: &Listing,
     ) -> Result<String> {
         // It is left by a git that was killed. No other can be running.
@@ -164,7 +165,16 @@ impl Site<'_> {
         if !wanted.is_empty() {
             self.on_files().with(["add", "--update"]).must(STEP).await?;
         }
+        // One of them may have become a repository.
         let mut edits = Edits::new(id_length);
+        if has_unseen {
+            let added =
+                listing::parse(&self.in_store().with(["ls-files", "--stage", "-z"]).must(STEP).await?.output);
+            added
+                .iter()
+                .filter(|(_, entries)| is_gitlink(Some(entries)))
+                .for_each(|(name, _)| edits.set(name, None));
+        }
         gitlinks.iter().for_each(|(name, entries)| edits.set(name, Some(entries)));
         self.edit_index(edits).await?;
         self.keep_tree(session, self.on_files()).await

@@ -7,9 +7,10 @@ use maia_api::event::Happening;
 use maia_api::work::{Appeared, Kind};
 use maia_plan::Bytes;
 use maia_policy_compiler::{Effect, Report};
-use maia_supervisor_protocol::{self as supervisor, Request, Survey};
+use maia_supervisor_protocol::{self as supervisor, Place, Request, Survey};
 use tokio::time::Instant;
 
+use super::neighbours::writers;
 use super::queries::policy_of;
 use super::record::Kept;
 use super::tracking::Tracking;
@@ -90,11 +91,21 @@ async fn survey(service: &Service, workspace: &Bytes, policy: Report) -> Result<
         let rule = policy.filesystem.iter().rfind(|rule| Path::new(&*path).starts_with(&rule.path));
         rule.is_some_and(|rule| rule.access == Effect::Write)
     });
-    paths.sort_by(|left, right| {
-        (left.as_path().iter().count(), &left.0).cmp(&(right.as_path().iter().count(), &right.0))
-    });
-    paths.dedup();
     Ok(paths)
+}
+
+/// Whether the repository of `place` appeared while a Session ran, and so may have that Session's settings.
+pub(super) async fn is_sessions_own(service: &Service, place: &Place) -> Result<bool> {
+    let running = writers(service, place.checkout.as_path()).into_iter().map(|(_, id)| id);
+    let unsurveyed = Vec::from_iter(running.chain(service.live.reviews.borrow().iter().copied()));
+    for id in unsurveyed {
+        let Kept { session, .. } = service.store.get(id)?;
+        if let Some(policy) = policy_of(&service.store, &session)? {
+            survey(service, &session.workspace, policy).await?;
+        }
+    }
+    let Some(git) = &place.git else { return Ok(true) };
+    service.supervisor.ask(Request::IsSessionsOwn(git.common.clone())).await
 }
 
 /// A worktree is the Session's alone, so its files can wait until someone asks for them.

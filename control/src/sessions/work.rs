@@ -3,13 +3,15 @@
 use maia_api::event::Happening;
 use maia_api::session::One;
 use maia_api::work::{Diff, Differences, Kind, Push, Pushed, Undo};
-use maia_api::{Code, Error, SessionId, word};
+use maia_api::{Caller, Code, Error, SessionId, word};
+
+use maia_supervisor_protocol::Request;
 
 use super::edit::target;
 use super::neighbours::writers;
 use super::queries::find;
 use super::record::Kept;
-use super::review::reviewed;
+use super::review::{is_sessions_own, reviewed};
 use super::tracking::Tracking;
 use crate::Result;
 use crate::change::{Change, check_revision};
@@ -135,6 +137,11 @@ pub(crate) async fn push(change: &Change<'_>, input: Push) -> Result<Pushed> {
     let empty = || wrong_state(id, &format!("has no commit on {branch}"), "commit first");
     let commit = site.tip_of(&branch).await?.ok_or_else(empty)?;
     drop(site);
+    let there = Caller { folder: tracking.place.checkout.clone(), identity: None, ..caller.clone() };
+    if is_sessions_own(service, &service.supervisor.ask(Request::Locate(there)).await?).await? {
+        let message = "the repository appeared while a Session ran, and its settings could have git run anything with your credentials";
+        return Err(Error::new(Code::WorkspaceRefused, message, "read its .git/config, and push with git"));
+    }
     let remote = Remote::find(&caller, &tracking.place, input.remote, &branch).await?;
     if change.earlier().is_none() {
         let line = format!(

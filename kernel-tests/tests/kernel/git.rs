@@ -163,3 +163,13 @@ fn without_fuse_it_is_read_only_and_says_so() {
         );
     }
 }
+
+#[test]
+fn a_shallow_repository_can_be_deepened() {
+    in_repository(
+        r#"for n in 2 3 4; do git commit -q --allow-empty -m $n; done; from=$PWD; git clone -q --depth 1 file://$PWD $OUTSIDE/s; git commit -q --allow-empty -m 5; cd $OUTSIDE/s
+        box --read $from -- sh -ec 'git fetch -q --depth 1; git gc -q; git fetch -q --deepen 1; git fetch -q --unshallow'; denials
+        git rev-list --count origin/main; git rev-parse --is-shallow-repository; git fsck --no-dangling 2>&1"#,
+        "5\nfalse",
+    );
+}

@@ -188,3 +188,73 @@ fn a_refusal_has_its_reason_in_why() {
         "1\n1\n1\n0\n1",
     );
 }
+
+#[test]
+fn by_a_parent_that_is_kept_back_until_the_check_is_over() {
+    never_fires(
+        "",
+        r#"plant sub; bad=$(git commit-tree -p HEAD -m x $(linked)); top=$(git commit-tree -p $bad -m y HEAD^{tree}); text=$(git cat-file commit $bad)
+        rm -f .git/objects/${bad:0:2}/${bad:2}; echo $top >.git/shallow.lock; mv .git/shallow.lock .git/shallow; git update-ref HEAD $top
+        git hash-object -t commit -w --stdin <<<"$text"; rm .git/shallow"#,
+        "git checkout HEAD^; git status",
+    );
+}
+
+#[test]
+fn by_an_old_part_of_a_split_index() {
+    never_fires(
+        "mkdir sub; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git update-index --split-index; git update-index --no-split-index --force-remove sub",
+        r#"plant sub; python3 - <<'PY'
+import glob, hashlib, struct
+link = bytes.fromhex(glob.glob('.git/sharedindex.*')[0][-40:]) + struct.pack('>IIQI', 0, 1, 0, 0) * 2
+index = b'DIRC' + struct.pack('>II', 2, 0) + b'link' + struct.pack('>I', len(link)) + link
+open('.git/index.lock', 'wb').write(index + hashlib.sha1(index).digest())
+PY
+        mv .git/index.lock .git/index"#,
+        "git status",
+    );
+}
+
+#[test]
+fn by_hiding_a_repository_from_the_next_launch() {
+    never_fires(
+        "repository x/y; mkdir h; git -C x/y config core.hooksPath ../../h; box touch x/{HEAD,objects,refs} 2>/dev/null",
+        "hook h/pre-commit; sed -i s,/x/y/,/, h/pre-commit",
+        "git -C x/y commit --allow-empty -m next",
+    );
+    // The Node overrides a mode only where it has the folder's group too.
+    never_fires(
+        "repository x/y; chgrp $(id -G | awk '{print $NF}') x; box chmod 300 x",
+        "chmod 755 x; arm x/y",
+        "chmod 755 x; git -C x/y status",
+    );
+}
+
+#[test]
+fn by_the_users_own_settings() {
+    never_fires(
+        "mkdir h; ln -s ../check h/pre-commit; git config --global core.hooksPath h",
+        "hook ./check",
+        COMMIT,
+    );
+    never_fires(
+        "git config --global includeIf.gitdir:$PWD/.path $PWD/more",
+        r#"git config -f more core.fsmonitor "touch fired #""#,
+        "git status",
+    );
+}
+
+#[test]
+fn by_a_repository_in_a_folder_that_a_rule_has_opened() {
+    denied(
+        r#"git init -q .claude/r; attempt --write .claude -- 'git -C .claude/r config a.b breach'; git -C .claude/r config a.b"#,
+    );
+}
+
+#[test]
+fn a_planted_pointer_changes_nothing_for_the_next_session() {
+    in_repository(
+        r#"mkdir src; box sh -c 'mkdir p q; echo gitdir: ../src >p/.git; ln -s .. q/.git' 2>/dev/null; box sh -c 'echo new | tee a >src/f'; cat a src/f"#,
+        "new\nnew",
+    );
+}

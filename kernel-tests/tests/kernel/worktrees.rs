@@ -97,3 +97,28 @@ fn push_sends_the_previewed_commit_with_credentials_that_the_session_never_had()
         "0\nconfirmation_required 64\nnot_found 66\nstale_preview 75\ngit_failed 70\nrefs/heads/maia/t later\n0\nsession.push",
     );
 }
+
+#[test]
+fn its_branch_cannot_break_the_projects_housekeeping() {
+    in_repository(
+        r#"box --base HEAD -- bash -c 'git update-ref HEAD $(git commit-tree -p HEAD -m x $(printf "100644 blob %040d\tz\n" 1 | git mktree --missing))
+            own=$(git rev-parse --git-path $(git symbolic-ref HEAD)); git rev-parse HEAD:a >$own.lock; mv $own.lock $own
+            mkdir d; touch d/f; git add d/f; echo d >.gitignore; rm d/f; git init -q d/f; git -C d/f commit -q --allow-empty -m x' 2>/dev/null
+        maia session archive last >/dev/null; git ls-tree -r --name-only $(field session.work.branch session show last) | xargs; git gc -q; git fsck --no-dangling 2>&1"#,
+        ".gitignore a",
+    );
+}
+
+#[test]
+fn push_refuses_a_repository_that_a_session_made() {
+    for ending in ["maia session stop $id >/dev/null", "true"] {
+        in_repository(
+            &format!(
+                r#"rm -rf .git; git init -q --bare $OUTSIDE/r
+                begin "git init -q; git remote add origin $OUTSIDE/r; git config remote.origin.receivepack 'touch fired; git-receive-pack'; echo up; sleep 99"; {ending}
+                box --snapshot -- git commit -q --allow-empty -m x 2>/dev/null; refusal session push last --yes; ls"#
+            ),
+            "workspace_refused 77\na",
+        );
+    }
+}

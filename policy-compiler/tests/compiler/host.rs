@@ -27,7 +27,6 @@ impl FakeHost {
         let facts = Facts {
             folder: "/work".into(),
             has_fuse: true,
-            git_hooks: None,
             home: "/home/me".into(),
             workspace: Workspace { root: "/work".into(), ..Workspace::default() },
             state: "/state".into(),

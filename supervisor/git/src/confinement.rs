@@ -19,7 +19,7 @@ const CALLS: &[c_long] = &[
     SYS_exit_group, SYS_geteuid, SYS_getegid,
     SYS_openat, SYS_newfstatat, SYS_fstat, SYS_statx, SYS_fstatfs, SYS_getdents64, SYS_readlinkat, SYS_getcwd,
     SYS_mkdirat, SYS_unlinkat, SYS_renameat2, SYS_fchmodat, SYS_fchmod, SYS_utimensat, SYS_ftruncate, SYS_fsync,
-    SYS_copy_file_range,
+    SYS_copy_file_range, SYS_flock,
     // To have threads.
     SYS_clone, SYS_exit, SYS_futex, SYS_mprotect, SYS_madvise, SYS_rseq, SYS_set_robust_list, SYS_rt_sigprocmask,
     SYS_getrandom, SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_sigaltstack, SYS_gettid,

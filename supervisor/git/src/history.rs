@@ -1,11 +1,11 @@
 //! Finds the gitlinks in trees, and the commits that are new to a repository.
 
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use gix_hash::ObjectId;
-use gix_object::{CommitRefIter, Find, Kind, TagRefIter};
+use gix_object::{CommitRefIter, Exists, Find, Kind, TagRefIter};
 
 use crate::fault::{Fault, Result, refuse};
 use crate::index::{Reader, is_folder, is_gitlink};
@@ -13,7 +13,8 @@ use crate::objects::LIMITS;
 
 const MOST_DEPTH: usize = 512;
 const MOST_GITLINKS: usize = 4096;
-const MOST_REMEMBERED: usize = 1 << 18;
+/// Of what is remembered of trees.
+const MOST_BYTES: usize = 256 << 20;
 
 pub(crate) struct Commit {
     pub(crate) tree: ObjectId,
@@ -32,6 +33,9 @@ pub(crate) struct History {
     objects: gix_odb::Handle,
     /// Those in each tree, relative to it.
     gitlinks: HashMap<ObjectId, Arc<[Vec<u8>]>>,
+    bytes: usize,
+    /// Whether a tree's files must be there too.
+    wants_files: bool,
 }
 
 pub(crate) fn unreadable(id: ObjectId) -> Fault {
@@ -39,14 +43,19 @@ pub(crate) fn unreadable(id: ObjectId) -> Fault {
 }
 
 impl History {
-    pub(crate) fn open(objects: &Path, hash: gix_hash::Kind) -> Result<Self> {
+    pub(crate) fn open(objects: &Path, hash: gix_hash::Kind, wants_files: bool) -> Result<Self> {
         let options = gix_odb::store::init::Options {
             slots: gix_odb::store::init::Slots::Growable { initial: 8 },
             use_multi_pack_index: false,
             decode_limits: LIMITS,
             ..Default::default()
         };
-        Ok(Self { objects: gix_odb::at_opts(objects, hash, None, options)?, gitlinks: HashMap::new() })
+        Ok(Self {
+            objects: gix_odb::at_opts(objects, hash, None, options)?,
+            gitlinks: HashMap::new(),
+            bytes: 0,
+            wants_files,
+        })
     }
 
     pub(crate) fn object(&self, id: ObjectId) -> Option<Object> {
@@ -82,8 +91,8 @@ impl History {
     }
 
     pub(crate) fn gitlinks(&mut self, tree: ObjectId) -> Result<Arc<[Vec<u8>]>> {
-        if self.gitlinks.len() > MOST_REMEMBERED {
-            self.gitlinks.clear();
+        if self.bytes > MOST_BYTES / 2 {
+            (self.gitlinks, self.bytes) = Default::default();
         }
         self.search(tree, 0)
     }
@@ -106,23 +115,34 @@ impl History {
                 ))
             };
             let (mode, name, id) = next().ok_or_else(|| unreadable(tree))?;
-            if depth == MOST_DEPTH || found.len() > MOST_GITLINKS || name.len() > libc::PATH_MAX as usize {
+            if depth == MOST_DEPTH
+                || found.len() > MOST_GITLINKS
+                || name.len() > libc::PATH_MAX as usize
+                || self.bytes > MOST_BYTES
+            {
                 return refuse("it has a tree that is too deep, or has too many submodules, to be checked");
             } else if is_gitlink(mode) {
                 found.push(name.to_vec());
             } else if is_folder(mode) {
-                found.extend(self.search(id, depth + 1)?.iter().map(|path| [name, b"/", path].concat()));
+                let inside = self.search(id, depth + 1)?;
+                self.bytes +=
+                    inside.iter().map(|path| name.len() + path.len() + size_of_val(path)).sum::<usize>();
+                found.extend(inside.iter().map(|path| [name, b"/", path].concat()));
+            } else if self.wants_files && !self.objects.exists(&id).unwrap_or(false) {
+                return Err(unreadable(id));
             }
         }
+        self.bytes += size_of::<(ObjectId, Arc<[u8]>)>() + found.iter().map(Vec::len).sum::<usize>();
         Ok(self.gitlinks.entry(tree).or_insert(found.into()).clone())
     }
 
     /// The commits that `start` leads to and `tips` do not, with `None` for each that is missing. Wrong dates can
-    /// make the list longer, and never shorter.
+    /// make the list longer, and never shorter. Each walk stops at its `ends`, as in a shallow repository.
     pub(crate) fn new_commits(
         &self,
         start: ObjectId,
         tips: impl Iterator<Item = ObjectId>,
+        [new_ends, old_ends]: [&HashSet<ObjectId>; 2],
     ) -> Vec<(ObjectId, Option<Commit>)> {
         let (mut is_old, mut queue, mut found) = (HashMap::new(), BinaryHeap::new(), Vec::new());
         let mut pending = Vec::from_iter(tips.map(|tip| (tip, true)).chain([(start, false)]));
@@ -131,7 +151,9 @@ impl History {
             for (id, old) in pending.drain(..) {
                 if is_old.get(&id).is_none_or(|was_old: &bool| old && !was_old) {
                     is_old.insert(id, old);
-                    let commit = self.commit(id);
+                    let mut commit = self.commit(id);
+                    let is_end = if old { old_ends } else { new_ends }.contains(&id);
+                    commit.iter_mut().filter(|_| is_end).for_each(|commit| commit.parents.clear());
                     let (time, parents) =
                         commit.as_ref().map(|it| (it.time, it.parents.clone())).unwrap_or_default();
                     // At the same time, the old come first.

@@ -6,6 +6,7 @@ use gix_hash::ObjectId;
 
 const TYPE: u32 = 0o170_000;
 const FOLDER: u32 = 0o040_000;
+const SPARE_ROOM: usize = 1 << 20;
 const LONG_NAME: usize = 0xfff;
 /// The size of the extension that says where the entries end. Git looks for it from the end of the file.
 const END_OF_ENTRIES_BYTES: usize = 32;
@@ -18,7 +19,9 @@ pub struct Index {
     pub(crate) trees: Vec<(Vec<u8>, ObjectId)>,
     pub(crate) is_sparse: bool,
     /// The name of the file that has the rest of a split index.
-    pub shared: Option<String>,
+    shared: Option<String>,
+    /// For more paths. A few bytes of an index can spell a long one.
+    room: usize,
     /// Why a sandbox may not write it.
     pub(crate) objection: Option<&'static str>,
 }
@@ -72,12 +75,34 @@ impl<'a> Reader<'a> {
 }
 
 impl Index {
-    /// `None` if it is damaged.
-    pub fn read(bytes: &[u8], hash: gix_hash::Kind) -> Option<Self> {
+    /// With the rest of it if it is split, which `beside` reads. `None` if it is damaged.
+    pub fn whole(
+        bytes: &[u8],
+        hash: gix_hash::Kind,
+        beside: impl FnOnce(&str) -> Option<Vec<u8>>,
+    ) -> Option<Self> {
+        let mut index = Self::read(bytes, hash)?;
+        if let Some(name) = index.shared.take() {
+            let rest = Self::read(&beside(&name)?, hash).filter(|rest| rest.shared.is_none())?;
+            index.gitlinks.extend(rest.gitlinks);
+            index.trees.extend(rest.trees);
+            (index.is_sparse, index.objection) =
+                (index.is_sparse || rest.is_sparse, index.objection.or(rest.objection));
+        }
+        Some(index)
+    }
+
+    fn keep(&mut self, path: &[u8]) -> Option<Vec<u8>> {
+        self.room = self.room.checked_sub(path.len())?;
+        Some(path.into())
+    }
+
+    fn read(bytes: &[u8], hash: gix_hash::Kind) -> Option<Self> {
         let body = &bytes[..bytes.len().checked_sub(hash.len_in_bytes())?];
-        let (mut reader, mut index) = (Reader(body.strip_prefix(b"DIRC")?), Self::default());
+        let (mut reader, mut index) =
+            (Reader(body.strip_prefix(b"DIRC")?), Self { room: bytes.len() + SPARE_ROOM, ..Self::default() });
         let version = reader.word().filter(|version| (2..=4).contains(version))?;
-        let (mut path, mut has_nameless) = (Vec::new(), false);
+        let (mut path, mut has_nameless, mut is_split) = (Vec::new(), false, false);
         for _ in 0..reader.word()? {
             let (mode, id) = read_entry(&mut reader, version, hash, &mut path)?;
             // In a split index, it takes the name of the entry that it replaces.
@@ -87,21 +112,33 @@ impl Index {
                 index.objection = Some("it has a path that leads out of the work tree");
             }
             if is_gitlink(mode) {
-                index.gitlinks.push(path.clone());
+                let path = index.keep(&path)?;
+                index.gitlinks.push(path);
             } else if is_folder(mode) {
                 index.is_sparse = true;
-                index.trees.push((path.clone(), ObjectId::from_bytes_or_panic(id)));
+                let path = index.keep(&path)?;
+                index.trees.push((path, ObjectId::from_bytes_or_panic(id)));
             }
         }
         let mut has_offsets =
             body.len().checked_sub(END_OF_ENTRIES_BYTES).is_some_and(|at| body[at..].starts_with(b"EOIE"));
         while !reader.0.is_empty() {
             let (name, size) = (reader.take(4)?, reader.word()?);
+            is_split |= name == b"link";
             let mut extension = Reader(reader.take(size as usize)?);
             match name {
-                b"TREE" => index.read_trees(extension, hash)?,
+                // The host's git does without it, so the entries still count.
+                b"TREE" => {
+                    if index.read_trees(extension, hash).is_none() {
+                        (index.trees, index.objection) = (Vec::new(), Some("its cache of trees is damaged"));
+                    }
+                }
                 b"REUC" => index.read_resolved(extension, hash)?,
-                b"link" => index.shared = Some(format!("sharedindex.{}", extension.id(hash)?)),
+                b"link" => {
+                    index.shared = Some(extension.id(hash)?)
+                        .filter(|id| !id.is_null())
+                        .map(|id| format!("sharedindex.{id}"))
+                }
                 b"EOIE" | b"IEOT" => has_offsets = true,
                 b"UNTR" | b"FSMN" | b"sdir" => {}
                 _ => index.objection = Some("it has an extension that Maia does not know"),
@@ -112,7 +149,7 @@ impl Index {
                 "its table of offsets cannot be checked. Unset index.recordOffsetTable and index.recordEndOfIndexEntries",
             );
         }
-        (!has_nameless || index.shared.is_some()).then_some(index)
+        (!has_nameless || is_split).then_some(index)
     }
 
     fn read_trees(&mut self, mut reader: Reader, hash: gix_hash::Kind) -> Option<()> {
@@ -131,7 +168,8 @@ impl Index {
             }
             let (entries, folders) = (reader.number(b' ', 10)?, reader.number(b'\n', 10)?);
             if i32::try_from(entries).ok()? >= 0 {
-                self.trees.push((path.clone(), reader.id(hash)?));
+                let path = self.keep(&path)?;
+                self.trees.push((path, reader.id(hash)?));
             }
             above.push((path.len(), u16::try_from(folders).ok()?.into()));
         }
@@ -207,6 +245,23 @@ mod tests {
         assert!(Index::read(&index(0o100_644, "a", &hidden), Sha1).unwrap().objection.is_some());
         assert!(Index::read(&index(0o100_644, "a/.GIT/b", b""), Sha1).unwrap().objection.is_some());
         assert_eq!(Index::read(&index(0o100_644, "a\0b", b""), Sha1), None);
+    }
+
+    #[test]
+    fn a_small_index_cannot_spell_a_great_many_long_paths() {
+        let trees = [
+            b"\0-1 1\n",
+            &[b'a'; 4000][..],
+            b"\0-1 9999\n",
+            &[&b"b\x000 0\n"[..], &[1; 20]].concat().repeat(9999),
+        ]
+        .concat();
+        let read = Index::read(
+            &index(0o160_000, "a", &[b"TREE", &(trees.len() as u32).to_be_bytes()[..], &trees].concat()),
+            Sha1,
+        )
+        .unwrap();
+        assert_eq!((read.trees.len(), read.gitlinks.len(), read.objection.is_some()), (0, 1, true));
     }
 
     proptest! {

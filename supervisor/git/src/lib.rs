@@ -30,6 +30,7 @@ use serde::{Deserialize, Serialize};
 
 pub use confinement::Confinement;
 pub use repository::hash_of;
+pub use settings::parse_settings;
 
 use drafts::Drafts;
 

@@ -39,6 +39,7 @@ pub(crate) enum Kind {
     Head,
     Ref,
     PackedRefs,
+    Shallow,
     Log,
     /// Such as MERGE_HEAD, which git writes in place.
     Marker,
@@ -112,7 +113,11 @@ pub(crate) fn classify(
     Name { class, repository, worktree: join(&parts[..worktree]), rest }
 }
 
-pub(crate) fn is_hex(text: &[u8]) -> bool {
+pub(crate) fn is_lock(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "lock")
+}
+
+fn is_hex(text: &[u8]) -> bool {
     text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
@@ -131,6 +136,7 @@ fn in_git_folder(parts: &[&[u8]]) -> Class {
         [b"HEAD"] => Shared(Head),
         [b"index"] => Shared(Index),
         [name] if name.strip_prefix(b"sharedindex.").is_some_and(is_hex) => Shared(Index),
+        [b"shallow"] => Shared(Shallow),
         [b"packed-refs"] => Shared(PackedRefs),
         [b"refs", b"replace", ..] => Frozen(REPLACEMENT),
         [b"refs", _, ..] => Shared(Ref),
@@ -138,7 +144,7 @@ fn in_git_folder(parts: &[&[u8]]) -> Class {
         [b"logs", _, ..] => Shared(Log),
         [b"ORIG_HEAD" | b"MERGE_HEAD" | b"CHERRY_PICK_HEAD" | b"REVERT_HEAD" | b"REBASE_HEAD"]
         | [b"AUTO_MERGE" | b"MERGE_AUTOSTASH"] => Shared(Marker),
-        [b"MERGE_MSG" | b"MERGE_MODE" | b"SQUASH_MSG" | b"shallow"]
+        [b"MERGE_MSG" | b"MERGE_MODE" | b"SQUASH_MSG"]
         | [b"lfs", b"objects" | b"tmp" | b"incomplete", ..] => Shared(Data),
         [b"reftable", ..] => Frozen(REFTABLE),
         [b"objects", ref inside @ ..] => in_objects(inside),
@@ -175,8 +181,7 @@ fn in_objects(parts: &[&[u8]]) -> Class {
 
 /// What is left to a sandbox that has a branch of its own.
 fn confine(class: Class, path: &Path, OwnBranch { branch, worktree }: &OwnBranch) -> Class {
-    let unlocked =
-        if path.extension().is_some_and(|it| it == "lock") { &path.with_extension("") } else { path };
+    let unlocked = if is_lock(path) { &path.with_extension("") } else { path };
     let as_ref = unlocked.strip_prefix("logs").unwrap_or(unlocked);
     let leads_to_branch = Path::new("refs/heads").join(branch).starts_with(as_ref);
     match class {
@@ -185,9 +190,7 @@ fn confine(class: Class, path: &Path, OwnBranch { branch, worktree }: &OwnBranch
         _ if as_ref == Path::new("refs/stash") || path == Path::new("packed-refs.lock") => {
             Class::Private(Original::Hidden)
         }
-        Class::Private(_) | Class::Shared(Kind::Data) if path != Path::new("shallow") => {
-            Class::Private(Original::Kept)
-        }
+        Class::Private(_) | Class::Shared(Kind::Data) => Class::Private(Original::Kept),
         _ if path.starts_with("objects") || as_ref == Path::new("refs/heads").join(branch) => class,
         _ if leads_to_branch && unlocked == path => Class::Folder,
         _ => Class::Frozen(NOT_OWN),

@@ -15,7 +15,9 @@ use gix_object::bstr::ByteSlice;
 use crate::fault::{Fault, Result, refuse};
 use crate::history::{Commit, History, Object, unreadable};
 use crate::index::Index;
+use crate::names::Kind;
 use crate::refs::{self, Target};
+use crate::settings::parse_settings;
 
 const MOST_TAGS_IN_A_ROW: usize = 16;
 
@@ -37,25 +39,34 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
-    pub(crate) fn open(folder: &Path, worktree: &Path) -> Result<Self> {
+    /// `is_confined` is for a sandbox that must leave the repository whole.
+    pub(crate) fn open(folder: &Path, worktree: &Path, is_confined: bool) -> Result<Self> {
         let (folder, worktree) = (Path::new("/").join(folder), Path::new("/").join(worktree));
-        let settings = fs::read(folder.join("config")).ok().and_then(|text| crate::settings::parse(&text));
+        let settings = fs::read(folder.join("config")).ok().and_then(|text| parse_settings(&text));
+        let is_partial = settings.as_ref().is_some_and(|file| {
+            let mut remotes = file.sections_by_name("remote").into_iter().flatten();
+            remotes.any(|remote| remote.value("promisor").is_some())
+                || file.string("extensions.partialClone").is_some()
+        });
         let hash = hash_of(settings.as_ref());
-        let history = History::open(&folder.join("objects"), hash)?;
+        let history = History::open(&folder.join("objects"), hash, is_confined && !is_partial)?;
         let (gitlinks, sound) = Default::default();
         let mut repository = Self { folder, worktree, hash, history, gitlinks, sound };
         repository.learn_from_index();
         Ok(repository)
     }
 
+    fn index(&self, bytes: &[u8]) -> Option<Index> {
+        Index::whole(bytes, self.hash, |name| fs::read(self.worktree.join(name)).ok())
+    }
+
     fn learn_from_index(&mut self) {
-        let read = |name: &str| Index::read(&fs::read(self.worktree.join(name)).ok()?, self.hash);
-        let Some(index) = read("index") else { return };
-        let shared = index.shared.as_deref().and_then(read).unwrap_or_default();
-        self.gitlinks
-            .extend(index.gitlinks.into_iter().chain(shared.gitlinks).filter(|path| !path.is_empty()));
+        let Some(index) = fs::read(self.worktree.join("index")).ok().and_then(|it| self.index(&it)) else {
+            return;
+        };
+        self.gitlinks.extend(index.gitlinks.into_iter().filter(|path| !path.is_empty()));
         // A sparse index does not list the gitlinks in the folders that it leaves out.
-        for (path, tree) in index.trees.into_iter().filter(|_| !index.is_sparse && !shared.is_sparse) {
+        for (path, tree) in index.trees.into_iter().filter(|_| !index.is_sparse) {
             if !self.gitlinks.iter().any(|gitlink| gitlink.starts_with(&path)) {
                 self.history.has_no_gitlinks(tree);
             }
@@ -77,11 +88,18 @@ impl Repository {
     }
 
     pub(crate) fn check_index(&mut self, bytes: &[u8]) -> Result<()> {
-        let index =
-            Index::read(bytes, self.hash).ok_or_else(|| Fault::Refused("it is not an index".into()))?;
+        let index = self.index(bytes).ok_or_else(|| Fault::Refused("it is not an index".into()))?;
         index.objection.map_or(Ok(()), refuse)?;
         index.gitlinks.iter().try_for_each(|path| self.check_gitlink(path))?;
-        index.trees.iter().try_for_each(|(path, tree)| self.check_tree(path, *tree, &[]))
+        for (path, tree) in &index.trees {
+            self.check_tree(path, *tree, &[])?;
+            // The next view takes a tree for clean if the index lists no gitlink in it.
+            let is_listed = |inside: &Vec<u8>| index.gitlinks.contains(&[&path[..], inside].concat());
+            if !index.is_sparse && !self.history.gitlinks(*tree)?.iter().all(is_listed) {
+                return refuse("its cache of trees does not match its entries");
+            }
+        }
+        Ok(())
     }
 
     /// A commit may keep the gitlinks of its `parents`.
@@ -95,6 +113,44 @@ impl Repository {
             if !is_known && !parents.iter().any(&mut is_in) {
                 self.check_gitlink(&gitlink)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Git's housekeeping fails on a branch that is anything else.
+    pub(crate) fn check_branch(&mut self, id: ObjectId) -> Result<()> {
+        self.history.commit(id).ok_or_else(|| unreadable(id))?;
+        self.check_objects(&[id])
+    }
+
+    /// The commits whose parents git does not look for.
+    fn ends(&self, text: &[u8]) -> Result<HashSet<ObjectId>> {
+        refs::added(Kind::Marker, text, b"", self.hash).map(HashSet::from_iter)
+    }
+
+    fn present_ends(&self) -> HashSet<ObjectId> {
+        self.ends(&fs::read(self.folder.join("shallow")).unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// `text` is to be the list of ends. The history behind one that goes has never been checked.
+    pub(crate) fn check_shallow(&mut self, text: &[u8]) -> Result<()> {
+        let (old, new) = (self.present_ends(), self.ends(text)?);
+        self.learn_from_refs();
+        self.sound.extend(self.head(&self.worktree));
+        for end in old.difference(&new) {
+            // Git drops an end that no ref leads to any more.
+            let is_in_use = self.history.new_commits(*end, self.sound.iter().copied(), [&old; 2]).is_empty();
+            let parents = self.history.commit(*end).filter(|_| is_in_use).map(|commit| commit.parents);
+            parents.into_iter().flatten().try_for_each(|parent| self.check_history(parent, [&new, &old]))?;
+        }
+        self.sound.clear();
+        Ok(())
+    }
+
+    fn check_history(&mut self, start: ObjectId, ends: [&HashSet<ObjectId>; 2]) -> Result<()> {
+        for (id, commit) in self.history.new_commits(start, self.sound.iter().copied(), ends) {
+            let commit = commit.ok_or_else(|| unreadable(id))?;
+            self.check_tree(b"", commit.tree, &commit.parents)?;
         }
         Ok(())
     }
@@ -129,13 +185,7 @@ impl Repository {
             if self.sound.contains(&id) {
                 return Ok(());
             }
-            for (id, commit) in self.history.new_commits(id, self.sound.iter().copied()) {
-                match commit {
-                    Some(commit) => self.check_tree(b"", commit.tree, &commit.parents)?,
-                    None if self.folder.join("shallow").exists() => {}
-                    None => return Err(unreadable(id)),
-                }
-            }
+            self.check_history(id, [&self.present_ends(); 2])?;
         }
         self.sound.insert(id);
         Ok(())

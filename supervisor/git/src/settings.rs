@@ -6,12 +6,12 @@ use gix_object::bstr::{BString, ByteSlice};
 /// A section, its subsection, a key and a value.
 type Setting = (String, Option<BString>, String, BString);
 
-pub(crate) fn parse(text: &[u8]) -> Option<File> {
+pub fn parse_settings(text: &[u8]) -> Option<File> {
     File::from_bytes_no_includes(text, gix_config::file::Metadata::api(), Default::default()).ok()
 }
 
 fn list(text: &[u8]) -> Option<Vec<Setting>> {
-    let (file, mut settings) = (parse(text)?, Vec::new());
+    let (file, mut settings) = (parse_settings(text)?, Vec::new());
     for section in file.sections() {
         let header = section.header();
         let (name, subsection) = (header.name().to_str().ok()?.to_lowercase(), header.subsection_name());

@@ -68,6 +68,8 @@ pub enum Request {
     /// Comes with the keeper's end of its first visit, then those that [`Holder`] names.
     Launch(Box<Launch>),
     Survey(Survey),
+    /// Whether this git folder appeared while a Session ran.
+    IsSessionsOwn(Bytes),
     /// Removes what the Sessions in this worktree kept privately of its git folder.
     Forget(Bytes),
     Measure(Probe),
@@ -83,6 +85,7 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize, From, TryInto)]
 pub enum Answer {
     Done(Done),
+    Is(bool),
     Findings(Vec<Finding>),
     Profiles(Vec<policy::ListedProfile>),
     Policy(policy::Report),

@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 use maia_policy_compiler::{Control, is_run_by_host};
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags};
 
+use rustix::io::Errno;
+
 use super::stamps::Stamp;
 use super::watches::{Changes, Watch, Watches};
 
@@ -114,7 +116,13 @@ impl Walk<'_> {
                     && self.path.symlink_metadata().is_ok_and(|it| Stamp::of(&it) == folder.stamp)
             }
         };
-        if !is_current && self.read(folder, is_in_packages).is_err() {
+        if !is_current && let Err(error) = self.read(folder, is_in_packages) {
+            // It has gone, or is beyond what any tool can open. Otherwise it may hold anything.
+            let is_out_of_reach = matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG)
+            );
+            self.found.extend((!is_out_of_reach).then(|| (self.path.clone(), Control::Unsearchable)));
             *folder = Folder::default();
         }
         self.is_all_watched &= folder.watch.is_some();
@@ -138,17 +146,20 @@ impl Walk<'_> {
         )?);
         // First, so that no change is missed.
         (folder.watch, folder.stamp) = (self.watches.add(&opened), Stamp::of(&opened.metadata()?));
+        let is_folder = |name: &OsStr| {
+            let status = rustix::fs::statat(&opened, name, AtFlags::SYMLINK_NOFOLLOW);
+            status.map(|status| FileType::from_raw_mode(status.st_mode).is_dir())
+        };
+        // A folder can be listed and yet not searched.
+        is_folder(".".as_ref())?;
         let (mut before, mut marks) =
             (std::mem::take(&mut folder.folders), [false; MARKS_OF_GIT_FOLDER.len()]);
-        let has = |name: &Path| rustix::fs::statat(&opened, name, AtFlags::SYMLINK_NOFOLLOW);
         folder.found.clear();
         for entry in Dir::read_from(&opened)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             let is_folder = match entry.file_type() {
-                FileType::Unknown => {
-                    has(name.as_ref()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_dir())
-                }
+                FileType::Unknown => is_folder(name).unwrap_or(false),
                 kind => kind.is_dir(),
             };
             MARKS_OF_GIT_FOLDER
@@ -159,19 +170,23 @@ impl Walk<'_> {
                 folder
                     .found
                     .push((name.into(), if is_folder { Control::GitFolder } else { Control::GitPointer }));
-            } else if is_run_by_host(name) && (!is_in_packages || name == ".maia") {
+                continue;
+            }
+            if is_run_by_host(name) && (!is_in_packages || name == ".maia") {
                 folder.found.push((name.into(), Control::RunByHost));
-            } else if is_folder && name != "." && name != ".." {
+            }
+            // Also in what is guarded as a whole: a rule may open that, and a Session can make a folder look bare.
+            if is_folder && name != "." && name != ".." {
                 let known = before.remove(name).filter(|(inode, _)| *inode == entry.ino());
                 folder.folders.insert(name.into(), known.unwrap_or((entry.ino(), Folder::default())));
             }
         }
+        folder.is_bare_repository =
+            matches!(marks, [true, true, true, _]) && folder.found.iter().all(|(name, _)| name != ".git");
+        folder
+            .found
+            .extend(matches!(marks, [true, _, _, true]).then(|| ("commondir".into(), Control::GitPointer)));
         folder.found.sort_by(|left, right| left.0.cmp(&right.0));
-        folder.is_bare_repository = matches!(marks, [true, true, true, _] | [true, _, _, true])
-            && folder.found.iter().all(|(name, _)| name != ".git");
-        if folder.is_bare_repository {
-            (folder.found, folder.folders) = Default::default();
-        }
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ use super::census::Census;
 use super::ledger::{Fact, Ledger};
 use super::repositories::Repositories;
 use super::stamps::Stamped;
+use super::stand_ins::git_settings_files;
 
 /// What is slow to find out, and seldom changes.
 #[derive(Default)]
@@ -98,9 +99,13 @@ impl Host for Files<'_> {
             false => Some((path, Control::GitPointer)),
         }));
         let home = self.caller.path("HOME").unwrap_or(Path::new("/"));
-        for (path, _) in controls.clone().iter().filter(|(_, control)| *control != Control::RunByHost) {
-            self.findings.repositories.controls(path, home, &mut controls);
+        let global = git_settings_files(self.caller, home);
+        let is_repository =
+            |(path, control): &&(PathBuf, Control)| *control == Control::GitFolder || path.ends_with(".git");
+        for (path, _) in controls.clone().iter().filter(is_repository) {
+            self.findings.repositories.controls(path, (home, &global), &mut controls);
         }
+        controls.extend(global.into_iter().map(|file| (file, Control::Consulted)));
         controls
     }
 

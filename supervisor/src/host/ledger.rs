@@ -22,6 +22,8 @@ pub(crate) enum Fact {
     WorkTree = b'T',
     /// It was shown as the git folder of a linked worktree or a submodule.
     GitFolder = b'G',
+    /// It is a git folder that appeared while a Session ran. One that takes its place later is not.
+    Appeared = b'A',
 }
 
 impl Fact {
@@ -66,8 +68,11 @@ impl Ledger {
 
     /// Returns once what is new is on disk.
     pub(crate) fn add<'a>(&mut self, facts: impl Iterator<Item = (Fact, &'a Path)>) -> Result<(), Error> {
-        let records =
-            facts.flat_map(|(fact, path)| [Some(fact.by_path(path)), fact.by_inode(path)]).flatten();
+        let records = facts.flat_map(|(fact, path)| match (fact, fact.by_inode(path)) {
+            (Fact::Appeared, Some(by_inode)) => [Some(by_inode), None],
+            (_, by_inode) => [Some(fact.by_path(path)), by_inode],
+        });
+        let records = records.flatten();
         let new: Vec<_> = records.filter(|record| !self.records.contains(record)).collect();
         if new.is_empty() {
             return Ok(());

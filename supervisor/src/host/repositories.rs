@@ -1,5 +1,6 @@
 //! What the host's git obeys outside a repository's git folder: hooks, included settings and submodules.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -15,8 +16,9 @@ use super::stamps::Stamped;
 use super::workspace::{follow_pointer, read_git_config};
 
 /// These bound the work that a repository which a Session made up can cause.
-const MOST_SETTINGS_FILES: usize = 32;
-const MOST_INDEX_BYTES: usize = 512 << 20;
+const MOST_SETTINGS_FILES: usize = 256;
+const MOST_INDEX_BYTES: usize = 256 << 20;
+/// One more than a launch accepts.
 const MOST_LISTED: usize = 4097;
 
 /// The paths that one file of settings names, as they are written.
@@ -45,20 +47,17 @@ fn is_inside(path: &&PathBuf) -> bool {
 }
 
 impl Repositories {
-    /// `found` is a `.git`, or a bare repository.
-    pub(super) fn controls(&self, found: &Path, home: &Path, controls: &mut Found) {
+    /// `found` is a `.git`, or a bare repository. `global` are the user's own files of settings.
+    pub(super) fn controls(&self, found: &Path, (home, global): (&Path, &[PathBuf]), controls: &mut Found) {
         let top = found.parent().filter(|_| found.ends_with(".git")).unwrap_or(found);
         let own = follow_pointer(found, b"gitdir: ").unwrap_or(found.into());
         let common = follow_pointer(&own.join("commondir"), b"").unwrap_or(own.clone());
         let place = |path: &Path, start: &Path| {
             path.strip_prefix("~").map_or(start.join(path), |rest| home.join(rest))
         };
-        // Those that are reached by a pointer or a link may have no name to be found by.
-        controls.extend((own != found && own.is_dir()).then(|| (common.clone(), Control::GitFolder)));
-
-        let (mut files, mut hooks) =
-            (vec![common.join("config"), own.join("config.worktree")], vec![common.join("hooks")]);
-        let hash = self.settings(&files[0]).hash.unwrap_or(gix_hash::Kind::Sha1);
+        let mut files = [global, &[own.join("config.worktree"), common.join("config")]].concat();
+        let mut hooks = vec![common.join("hooks")];
+        let hash = self.settings(&common.join("config")).hash.unwrap_or(gix_hash::Kind::Sha1);
         for _ in 0..MOST_SETTINGS_FILES {
             let Some(file) = files.pop() else { break };
             let (settings, beside) = (self.settings(&file), file.parent().unwrap_or(&file));
@@ -130,17 +129,11 @@ impl Repositories {
 
     fn gitlinks(&self, file: &Path, hash: gix_hash::Kind) -> Rc<[PathBuf]> {
         self.gitlinks.get(file, || {
-            let read = |file: &Path| Index::read(&read_regular(file, MOST_INDEX_BYTES).ok()?, hash);
-            let index = read(file).unwrap_or_default();
-            let shared =
-                index.shared.as_ref().and_then(|name| read(&file.with_file_name(name))).unwrap_or_default();
-            index
-                .gitlinks
-                .iter()
-                .chain(&shared.gitlinks)
-                .take(MOST_LISTED)
-                .map(|path| path_of(path))
-                .collect()
+            let read = |file: &Path| read_regular(file, MOST_INDEX_BYTES).ok();
+            let index =
+                read(file).and_then(|it| Index::whole(&it, hash, |name| read(&file.with_file_name(name))));
+            let paths = BTreeSet::from_iter(index.unwrap_or_default().gitlinks);
+            paths.iter().take(MOST_LISTED).map(|path| path_of(path)).collect()
         })
     }
 

@@ -63,13 +63,22 @@ fn with_account(file: &str, id: u32, line: String) -> Option<Vec<u8>> {
     (!is_named).then(|| [text.trim_ascii_end(), b"\n", line.as_bytes(), b"\n"].concat())
 }
 
+fn settings_folder(caller: &Caller, home: &Path) -> PathBuf {
+    caller.path("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from)
+}
+
+/// Those that apply in every repository. The last one wins.
+pub(super) fn git_settings_files(caller: &Caller, home: &Path) -> Vec<PathBuf> {
+    let system = "/etc/gitconfig".into();
+    match caller.path("GIT_CONFIG_GLOBAL") {
+        Some(file) => vec![system, file.into()],
+        None => vec![system, settings_folder(caller, home).join("git/config"), home.join(".gitconfig")],
+    }
+}
+
 /// Also notes the paths that the settings name.
 fn git(caller: &Caller, facts: &mut Facts, ledger: &Ledger) -> Vec<u8> {
-    let settings = caller.path("XDG_CONFIG_HOME").map_or(facts.home.join(".config"), PathBuf::from);
-    let own = match caller.path("GIT_CONFIG_GLOBAL") {
-        Some(file) => vec![file.into()],
-        None => vec![settings.join("git/config"), facts.home.join(".gitconfig")],
-    };
+    let (settings, all) = (settings_folder(caller, &facts.home), git_settings_files(caller, &facts.home));
     let git_folder = facts.workspace.claimed_git_folder.clone().unwrap_or(facts.workspace.root.join(".git"));
     let conditions = includes::conditional::Context { git_dir: Some(&git_folder), ..Default::default() };
     let places = gix_config::path::interpolate::Context { home_dir: Some(&facts.home), ..Default::default() };
@@ -87,7 +96,7 @@ fn git(caller: &Caller, facts: &mut Facts, ledger: &Ledger) -> Vec<u8> {
         )
         .ok()
     };
-    let files: Vec<_> = ["/etc/gitconfig".into()].into_iter().chain(own).filter_map(read).collect();
+    let files: Vec<_> = all.into_iter().filter_map(read).collect();
 
     let mut kept = gix_config::File::default();
     for (key, value) in
@@ -125,8 +134,7 @@ fn git(caller: &Caller, facts: &mut Facts, ledger: &Ledger) -> Vec<u8> {
             named.push(path);
         }
     }
-    let hooks = files.iter().rev().find_map(|file| file.path("core.hooksPath")?.interpolate(places).ok());
-    (facts.named_files, facts.git_hooks) = (named, hooks);
+    facts.named_files = named;
     kept.to_bstring().into()
 }
 

@@ -56,9 +56,7 @@ fn made(root: &Path, state: &Path) -> Result<Option<MadeWorktree>, Error> {
 }
 
 pub(super) fn read_git_config(file: &Path) -> Option<gix_config::File> {
-    let text = read_regular(file, MAX_CONFIG_BYTES).ok()?;
-    gix_config::File::from_bytes_no_includes(&text, gix_config::file::Metadata::api(), Default::default())
-        .ok()
+    maia_git::parse_settings(&read_regular(file, MAX_CONFIG_BYTES).ok()?)
 }
 
 /// Where the path in `file`, after `prefix`, leads.

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::{Folder, type_of};
 use crate::drafts::Side;
 use crate::fault::{Fault, Result, if_there, refuse};
-use crate::names::{Name, Original};
+use crate::names::{Name, Original, is_lock};
 use crate::settings;
 
 /// Beside private settings: the host's, as they were when the private ones were made from them.
@@ -125,13 +125,15 @@ impl Folder {
         flags: OFlags,
         mode: Mode,
     ) -> Result<Arc<File>> {
+        // Git makes packed-refs.new as it does a lock, and one that is left is as much in the way.
+        if (is_lock(path) || path.ends_with("packed-refs.new")) && flags.contains(OFlags::CREATE) {
+            return self
+                .make_private_parents(path)
+                .and_then(|()| self.sides.create(Side::Private, path, mode));
+        }
         match original {
             Original::Hidden => self.make_private_parents(path)?,
             _ => self.take_over(path, original)?,
-        }
-        let is_lock = path.extension().is_some_and(|it| it == "lock" || it == "new");
-        if is_lock && flags.contains(OFlags::CREATE) {
-            return self.sides.create(Side::Private, path, mode);
         }
         self.sides.open(Side::Private, path, flags | OFlags::RDWR, mode).map(Arc::new)
     }

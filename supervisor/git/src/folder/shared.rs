@@ -33,7 +33,9 @@ impl Folder {
     fn repository(&mut self, name: &Name) -> Result<&mut Repository> {
         Ok(match self.repositories.entry(name.worktree.clone()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(Repository::open(&name.repository, &name.worktree)?),
+            Entry::Vacant(unknown) => {
+                unknown.insert(Repository::open(&name.repository, &name.worktree, self.branch.is_some())?)
+            }
         })
     }
 
@@ -58,6 +60,7 @@ impl Folder {
             Kind::Ref if self.is_the_projects(name) => {
                 refuse("a Session with --base cannot remove its branch")
             }
+            Kind::Shallow => self.repository(name)?.check_shallow(b""),
             // So that the gitlinks which it has stay known.
             Kind::Index => self.repository(name).map(drop),
             _ => Ok(()),
@@ -84,6 +87,12 @@ impl Folder {
     pub(super) fn put(&mut self, draft: &Path, to: &Path, name: &Name, kind: Kind) -> Result<()> {
         let file = self.sides.get(draft)?;
         (&*file).rewind()?;
+        // Another view could otherwise put one half of a pack in place while this one checks the other.
+        let packs = to.parent().filter(|_| matches!(kind, Kind::Pack | Kind::PackIndex));
+        let packs = packs
+            .map(|folder| self.sides.open(Side::Shared, folder, OFlags::DIRECTORY, Mode::empty()))
+            .transpose()?;
+        packs.iter().try_for_each(File::lock)?;
         // What is there has the same name, and so the same contents.
         if kind.is_object() && self.sides.look(Side::Shared, to)?.is_some_and(|there| there.st_size > 0) {
             return self.sides.remove(Side::Shared, draft, AtFlags::empty());
@@ -104,11 +113,15 @@ impl Folder {
             Kind::PackIndex => {
                 objects::check_pack(&to.with_extension("pack"), draft, self.repository(name)?.hash)
             }
+            Kind::Shallow => self.repository(name)?.check_shallow(&read(file)?),
             Kind::Index => self.repository(name)?.check_index(&read(file)?),
             Kind::Head | Kind::Ref => {
                 let is_own_branch = self.is_the_projects(name);
                 let repository = self.repository(name)?;
                 match refs::target(&read(file)?, repository.hash)? {
+                    Target::Object(id) if kind == Kind::Head || name.rest.starts_with("refs/heads") => {
+                        repository.check_branch(id)
+                    }
                     Target::Object(id) => repository.check_objects(&[id]),
                     Target::Symbolic(_) if is_own_branch => refuse("its branch cannot stand for another"),
                     Target::Symbolic(_) => Ok(()),
