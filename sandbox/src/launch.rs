@@ -44,17 +44,20 @@ impl Launch {
         self.layers.join((self.layer_name)(layered))
     }
 
-    /// A repository that is made anew in the same place gets another.
     pub(crate) fn make_git_store(&self, folder: &Path) -> io::Result<PathBuf> {
-        let born = fs::metadata(folder)?.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
-        let store =
-            self.git.join(format!("{}-{}", (self.layer_name)(folder), born.unwrap_or_default().as_nanos()));
+        let store = git_store(&self.git, folder, self.layer_name)?;
         if !fs::metadata(&store).is_ok_and(|it| self.user.is_none_or(|user| it.uid() == user)) {
             fs::create_dir_all(&store)?;
             std::os::unix::fs::chown(&store, self.user, self.user)?;
         }
         Ok(store)
     }
+}
+
+/// Where in `stores` a git folder's private part is. A repository that is made anew in the same place gets another.
+pub fn git_store(stores: &Path, folder: &Path, name: fn(&Path) -> String) -> io::Result<PathBuf> {
+    let born = fs::metadata(folder)?.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+    Ok(stores.join(format!("{}-{}", name(folder), born.unwrap_or_default().as_nanos())))
 }
 
 /// A sandbox that has its mounts, and waits for a command.

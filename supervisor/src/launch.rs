@@ -14,7 +14,9 @@ use maia_policy_compiler::Flags;
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::{Authority, Launcher, Watch, wall};
 use maia_supervisor_protocol::visit::{self, Hello};
-use maia_supervisor_protocol::{Foreseen, Holder, Launch, Launched, Outcome, Resolved, SandboxId, Work};
+use maia_supervisor_protocol::{
+    Foreseen, Forgotten, GitPlace, Holder, Launch, Launched, Outcome, Place, Resolved, SandboxId, Work,
+};
 
 use crate::keepers::Keepers;
 use crate::policies::{Policies, Situation};
@@ -189,10 +191,7 @@ impl Launches {
         } else {
             Watch::Refusals
         };
-        let git = match facts.workspace.made {
-            Some(_) => private_git(&self.home, &facts.workspace.root),
-            None => store.git(),
-        };
+        let git = private_git(&self.home, &place);
         let furnishing =
             maia_sandbox::Launch { plan: plan.clone(), user, kept, layers, layer_name: digest, git };
         let Sandbox { id, keeper, furnished, views } = if is_session {
@@ -250,8 +249,18 @@ impl Launches {
     }
 
     /// Under root its files are another user's, so control cannot remove them.
-    pub(crate) fn forget(&self, worktree: &Path) {
-        let _ = std::fs::remove_dir_all(private_git(&self.home, worktree));
+    pub(crate) fn forget(&self, place: &Place, what: Forgotten) {
+        let private = private_git(&self.home, place);
+        let folders = match (what, &place.git) {
+            (Forgotten::All, _) => vec![private],
+            (Forgotten::Rebase, None) => Vec::new(),
+            (Forgotten::Rebase, Some(GitPlace { own, common })) => {
+                let Ok(store) = maia_sandbox::git_store(&private, common.as_path(), digest) else { return };
+                let own = store.join(own.as_path().strip_prefix(common.as_path()).unwrap_or("".as_ref()));
+                ["rebase-merge", "rebase-apply", "sequencer"].map(|name| own.join(name)).into()
+            }
+        };
+        folders.into_iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
     }
 
     /// The spawner that would have removed its groups may have been killed.
@@ -267,8 +276,11 @@ impl Launches {
     }
 }
 
-fn private_git(home: &Home, worktree: &Path) -> PathBuf {
-    home.snapshots(worktree).join("private")
+fn private_git(home: &Home, Place { workspace, checkout, .. }: &Place) -> PathBuf {
+    match workspace == checkout {
+        true => WorkspaceStore::new(home, workspace.as_path()).git(),
+        false => home.snapshots(workspace.as_path()).join("private"),
+    }
 }
 
 fn writable(plan: &Plan) -> impl Iterator<Item = &Path> {

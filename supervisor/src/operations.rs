@@ -115,8 +115,8 @@ impl Supervisor {
         let answer = match request {
             Request::Finish(staying) => return Some(Ending::Asked(staying, passed.pop())),
             Request::Launch(launch) => launches.launch(policies, *launch, &mut passed).map(Answer::from),
-            Request::Forget(worktree) => {
-                launches.forget(worktree.as_path());
+            Request::Forget(place, what) => {
+                launches.forget(&place, what);
                 Ok(Done.into())
             }
             Request::Survey(asked) => survey(policies, asked).map(Answer::from),

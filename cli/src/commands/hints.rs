@@ -47,7 +47,13 @@ pub(super) fn launch(Exec { explain, command, policy }: Exec, console: Console) 
     } else if has_failed && let Ok(suggestions) = suggest(flags, named_paths(&command)) {
         views::denials::hidden_argument(&suggestions).iter().for_each(|text| notice(text));
     }
-    if explain || has_failed {
+    // Git exits with 0 after that.
+    let is_half_done = aftermath
+        .denied
+        .iter()
+        .flat_map(|it| &it.denials.items)
+        .any(|it| it.refusal.cause == Cause::GuardedFile);
+    if explain || has_failed || is_half_done {
         tell_denials(aftermath.denied.take(), has_failed, false, console);
     }
     aftermath.pass_on_interrupt();

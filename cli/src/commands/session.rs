@@ -109,9 +109,7 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             let input = Rename { session, title, labels, remove_labels, expected_revision };
             console.change(input, whereabouts(), changing, brief)
         }
-        SessionCommand::Diff { reference: Reference { session }, stat } => {
-            diff(work::Diff { session, stat }, console)
-        }
+        SessionCommand::Diff { reference: Reference { session }, stat } => diff(session, stat, console),
         SessionCommand::Undo(Consequential { session, revision, confirming }) => {
             let input =
                 session.map(|session| work::Undo { session, expected_revision: revision.expected_revision });
@@ -144,10 +142,11 @@ pub(super) fn list(listing: Listing, console: Console) -> Result<()> {
     console.read(input, whereabouts(), views::session::listed)
 }
 
-fn diff(input: work::Diff, console: Console) -> Result<()> {
-    let differences = call(Request::new(input, whereabouts()))?;
+fn diff(session: String, stat: bool, console: Console) -> Result<()> {
     let is_text = matches!(console.printer, Printer::Text);
-    match differences.patch.as_ref().filter(|_| is_text && !std::io::stdout().is_terminal()) {
+    let is_exact = is_text && !std::io::stdout().is_terminal();
+    let differences = call(Request::new(work::Diff { session, stat, binary: is_exact }, whereabouts()))?;
+    match differences.patch.as_ref().filter(|_| is_exact) {
         // Exactly, for `git apply`.
         Some(patch) => emit(patch.as_encoded_bytes())?,
         None => console.printer.result::<work::Diff>(&differences, views::work::differences)?,

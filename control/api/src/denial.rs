@@ -43,6 +43,8 @@ pub enum Cause {
     SystemCall,
     /// A change in a git folder that cannot be made safe for the host.
     Git,
+    /// A checkout could not update a file that is read-only because the host acts on it.
+    GuardedFile,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

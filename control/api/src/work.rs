@@ -44,6 +44,9 @@ pub struct Diff {
     /// Leave out the patch.
     #[serde(default)]
     pub stat: bool,
+    /// Put the contents of binary files in the patch.
+    #[serde(default)]
+    pub binary: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +54,7 @@ pub struct Diff {
 pub struct Differences {
     pub session_id: SessionId,
     pub files: Vec<ChangedFile>,
-    /// As `git apply` takes it, but for binary files.
+    /// As `git apply` takes it.
     pub patch: Option<Bytes>,
     /// The files or the patch are more than an answer holds.
     pub is_truncated: bool,
@@ -99,6 +102,8 @@ pub struct Pushed {
     pub remote: String,
     pub branch: String,
     pub commit: String,
+    /// Its worktree has changes that the commit does not.
+    pub has_uncommitted: bool,
 }
 
 /// For a person who starts a Session in a checkout that `other` is writing to.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use maia_api::SessionId;
-use maia_api::work::{ChangedFile, Differences, Status};
+use maia_api::work::{ChangedFile, Diff, Differences, Status};
 use maia_plan::Bytes;
 use maia_policy_compiler::Access;
 
@@ -15,6 +15,8 @@ use crate::Result;
 const STEP: &str = "compare the files";
 /// So that an answer fits in one message, however it has to be spelled.
 const MOST_PATCH_BYTES: u64 = 6 << 20;
+const MOST_LOG_BYTES: u64 = 64 << 10;
+const MOST_LOG_LINES: usize = 100;
 const MOST_FILES: usize = 50_000;
 
 impl Site<'_> {
@@ -22,7 +24,7 @@ impl Site<'_> {
         &self,
         session_id: SessionId,
         trees: [&str; 2],
-        has_patch: bool,
+        Diff { stat, binary, .. }: &Diff,
     ) -> Result<Differences> {
         let compare = || -> Result<_> {
             // An archived worktree has left only its branch.
@@ -55,8 +57,13 @@ impl Site<'_> {
             patch: None,
             is_truncated: counts.len() > MOST_FILES,
         };
-        if has_patch {
-            let mut patch = compare()?.with(["--patch"]).at_most(MOST_PATCH_BYTES).run().await?;
+        if !stat {
+            let mut patch = compare()?
+                .with(["--patch"])
+                .with(binary.then_some("--binary"))
+                .at_most(MOST_PATCH_BYTES)
+                .run()
+                .await?;
             let is_cut = patch.output.len() as u64 == MOST_PATCH_BYTES;
             (patch.has_succeeded, differences.is_truncated) =
                 (patch.has_succeeded || is_cut, differences.is_truncated || is_cut);
@@ -64,5 +71,26 @@ impl Site<'_> {
                 Some(Bytes::from(OsStr::from_bytes(&patch.checked(STEP, "try again")?.output)));
         }
         Ok(differences)
+    }
+
+    /// A line for each commit that `remote` is not known to have, and for each file in it.
+    pub(crate) async fn outgoing(&self, commit: &str, remote: &str) -> Result<Vec<String>> {
+        let log = self.in_repository(Access::Read)?.with([
+            "log",
+            "--no-show-signature",
+            "--no-renames",
+            "--name-status",
+        ]);
+        let log = log.with(["--format=%h %s", commit, "--not", &format!("--remotes={remote}"), "--"]);
+        let text = log.at_most(MOST_LOG_BYTES).run().await?.text();
+        let describe = |line: &str| {
+            line.split_once('\t')
+                .map_or(format!("  {line}"), |(status, name)| format!("      {status} {name}"))
+        };
+        let mut lines = Vec::from_iter(text.lines().filter(|line| !line.is_empty()).map(describe));
+        if lines.len() > MOST_LOG_LINES {
+            lines.splice(MOST_LOG_LINES.., ["  and more".into()]);
+        }
+        Ok(lines)
     }
 }

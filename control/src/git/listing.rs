@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) type Name = Vec<u8>;
 
+const SKIP: &str = "--skip-worktree";
+/// For `update-index`.
+pub(super) const FLAG_OPTIONS: [&str; 2] = [SKIP, "--assume-unchanged"];
 const GITLINK: &str = "160000";
 
 #[derive(Debug, Clone, PartialEq)]
@@ -11,6 +14,18 @@ pub(super) struct Entry {
     mode: String,
     pub(super) id: String,
     stage: String,
+    /// As `ls-files -v` shows them: `S` to skip the work tree, and lower case to assume it unchanged.
+    flags: char,
+}
+
+impl Entry {
+    pub(super) fn is_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+
+    pub(super) fn has_flag(&self, option: &str) -> bool {
+        if option == SKIP { self.flags.eq_ignore_ascii_case(&'S') } else { self.flags.is_lowercase() }
+    }
 }
 
 /// A path has several entries while it is in conflict.
@@ -24,24 +39,37 @@ pub(super) fn to_input<'a>(names: impl IntoIterator<Item = &'a Name>) -> Vec<u8>
     names.into_iter().flat_map(|name| name.iter().copied().chain([0])).collect()
 }
 
-/// From `ls-files --stage -z`, or `ls-tree -r -z`.
+/// From `ls-files --stage -z` with or without `-v`, or `ls-tree -r -z`.
 pub(super) fn parse(output: &[u8]) -> Listing {
     let mut listing = Listing::new();
     for record in records(output) {
         let Some(tab) = record.iter().position(|byte| *byte == b'\t') else { continue };
-        let (mode, id, stage) =
+        let (flags, mode, id, stage) =
             match Vec::from_iter(str::from_utf8(&record[..tab]).unwrap_or_default().split(' '))[..] {
-                [mode, "blob" | "commit", id] => (mode, id, "0"),
-                [mode, id, stage] => (mode, id, stage),
+                [mode, "blob" | "commit", id] => ("H", mode, id, "0"),
+                [mode, id, stage] => ("H", mode, id, stage),
+                [flags, mode, id, stage] => (flags, mode, id, stage),
                 _ => continue,
             };
         listing.entry(record[tab + 1..].into()).or_default().push(Entry {
             mode: mode.into(),
             id: id.into(),
             stage: stage.into(),
+            flags: flags.chars().next().unwrap_or('H'),
         });
     }
     listing
+}
+
+/// What [`parse`] reads.
+pub(super) fn spell(listing: &Listing) -> Vec<u8> {
+    let spell = |name: &Name, Entry { mode, id, stage, flags }: &Entry| {
+        [format!("{flags} {mode} {id} {stage}\t").as_bytes(), name, b"\0"].concat()
+    };
+    listing
+        .iter()
+        .flat_map(|(name, entries)| entries.iter().flat_map(move |entry| spell(name, entry)))
+        .collect()
 }
 
 pub(super) fn is_gitlink(entries: Option<&Vec<Entry>>) -> bool {
@@ -66,17 +94,27 @@ impl Edits {
         Self { placeholder: "1".repeat(id_length), removals: Vec::new(), additions: Vec::new() }
     }
 
+    /// Those of the changes from the first to the second that are wanted.
+    pub(super) fn between(
+        id_length: usize,
+        [present, goal]: &[Listing; 2],
+        is_wanted: impl Fn(&Name) -> bool,
+    ) -> Self {
+        let mut edits = Self::new(id_length);
+        differences(present, goal)
+            .into_iter()
+            .filter(|name| is_wanted(name))
+            .for_each(|name| edits.set(name, goal.get(name)));
+        edits
+    }
+
     fn line(to: &mut Vec<u8>, (mode, id, stage): (&str, &str, &str), name: &[u8]) {
         to.extend([format!("{mode} {id} {stage}\t").as_bytes(), name, b"\0"].concat());
     }
 
     pub(super) fn set(&mut self, name: &[u8], entries: Option<&Vec<Entry>>) {
         Self::line(&mut self.removals, ("0", &self.placeholder, "0"), name);
-        entries.into_iter().for_each(|entries| self.add(name, entries));
-    }
-
-    pub(super) fn add(&mut self, name: &[u8], entries: &[Entry]) {
-        for Entry { mode, id, stage } in entries {
+        for Entry { mode, id, stage, .. } in entries.into_iter().flatten() {
             Self::line(&mut self.additions, (mode, id, stage), name);
         }
     }

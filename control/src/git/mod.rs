@@ -6,6 +6,7 @@ mod errand;
 mod listing;
 mod moment;
 mod remote;
+mod reset;
 mod restore;
 mod site;
 mod worktree;

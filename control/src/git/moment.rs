@@ -1,10 +1,9 @@
 //! Records a workspace as it is now, without touching it or its repository.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
-use maia_api::work::Kind;
 use maia_api::{Error, SessionId, Time};
 use maia_policy_compiler::{Access, sha256};
 use serde::{Deserialize, Serialize};
@@ -15,6 +14,15 @@ use super::site::{Site, save};
 use crate::Result;
 
 const STEP: &str = "record the workspace";
+#[rustfmt::skip]
+const MARKERS: [&str; 8] = [
+    "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "SQUASH_MSG", "AUTO_MERGE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
+];
+/// Prints HEAD's branch, its commit, the tip of the branch `$1` or HEAD's, and `=` and the text of each marker that is
+/// there. A NUL ends each.
+const READ_REFS: &str = r#"named=$(git symbolic-ref --quiet HEAD); printf '%s\0' "$named"
+    for name in HEAD "${1:+refs/heads/}${1:-$named}"; do git rev-parse --quiet --verify "$name^{commit}"; printf '\0'; done
+    shift; for name; do [ -f "$GIT_DIR/$name" ] && printf = && head -c 8192 "$GIT_DIR/$name" | tr -d '\0'; printf '\0'; done"#;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Head {
@@ -29,11 +37,23 @@ pub(crate) struct Moment {
     /// Of the files that git does not ignore. `None` if they were not looked at.
     pub(crate) tree: Option<String>,
     pub(crate) head: Option<Head>,
+    /// HEAD's.
+    pub(crate) commit: Option<String>,
     /// Of the Session's branch.
     pub(crate) tip: Option<String>,
-    /// The digests of two lists: the user's index if it could be read, and what was left out of `tree`.
+    /// The files of a merge or the like that is under way, by name.
+    pub(super) markers: BTreeMap<String, String>,
+    /// The digests of lists: the user's index if it could be read, what was left out of `tree`, and its files' modes.
     pub(super) staged: Option<String>,
     pub(super) left_out: Option<String>,
+    pub(super) modes: Option<String>,
+}
+
+impl Moment {
+    pub(super) fn blank() -> Self {
+        let (tree, head, commit, tip, markers, staged, left_out, modes) = Default::default();
+        Self { at: Time::now(), tree, head, commit, tip, markers, staged, left_out, modes }
+    }
 }
 
 /// What has been found in the workspace.
@@ -47,21 +67,23 @@ struct Found {
 impl Site<'_> {
     /// With `branch`, or else the one that is checked out.
     pub(crate) async fn record_refs(&self, branch: Option<&str>) -> Result<Moment> {
-        let mut moment =
-            Moment { at: Time::now(), tree: None, head: None, tip: None, staged: None, left_out: None };
-        if self.place.git.is_some() {
-            let named =
-                self.in_repository(Access::Read)?.with(["symbolic-ref", "--quiet", "HEAD"]).answer().await?;
-            let current = named.as_ref().and_then(|name| name.strip_prefix("refs/heads/"));
-            moment.head = match current {
-                Some(name) => Some(Head::Branch(name.into())),
-                None => self.commit_of("HEAD").await?.map(Head::Detached),
-            };
-            if let Some(branch) = branch.or(current) {
-                moment.tip = self.tip_of(branch).await?;
-            }
-        }
-        Ok(moment)
+        let Some(git) = &self.place.git else { return Ok(Moment::blank()) };
+        let shell =
+            self.command("sh").reach(git.common.clone(), Access::Read).variable("GIT_DIR", git.own.clone());
+        let shell =
+            shell.variable("GIT_WORK_TREE", "/tmp").with(["-c", READ_REFS, "sh", branch.unwrap_or_default()]);
+        let output = shell.with(MARKERS).must(STEP).await?.output;
+        let mut fields = output.split(|byte| *byte == 0).map(String::from_utf8_lossy);
+        let mut next = || fields.next().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
+        let (named, commit, tip) = (next(), next(), next());
+        let current =
+            named.and_then(|name| name.strip_prefix("refs/heads/").map(|name| Head::Branch(name.into())));
+        let markers = MARKERS
+            .into_iter()
+            .zip(fields)
+            .filter_map(|(name, it)| Some((name.into(), it.strip_prefix('=')?.into())));
+        let head = current.or(commit.clone().map(Head::Detached));
+        Ok(Moment { head, commit, tip, markers: markers.collect(), ..Moment::blank() })
     }
 
     pub(super) async fn commit_of(&self, name: &str) -> Result<Option<String>> {
@@ -85,7 +107,8 @@ impl Site<'_> {
         let (id_length, mut moment) = (self.open_store().await?, self.record_refs(branch).await?);
         let (found, mut staged) = (self.look().await?, Listing::new());
         if self.place.git.is_some() {
-            let listed = self.in_repository(Access::Read)?.with(["ls-files", "--stage", "-z"]).run().await?;
+            let listed =
+                self.in_repository(Access::Read)?.with(["ls-files", "--stage", "-v", "-z"]).run().await?;
             if listed.has_succeeded {
                 (moment.staged, staged) =
                     (Some(self.keep_list(session, &listed.output)?), listing::parse(&listed.output));
@@ -109,13 +132,16 @@ impl Site<'_> {
             wanted.extend(left_out(&had));
             wanted.extend(had.into_keys().filter(|name| found.files.contains(name)));
         }
-        // A worktree's commit has its submodules. Git would enter them, so they are put in last.
-        let is_committed = self.kind == Kind::Worktree;
-        staged.retain(|name, entries| {
-            is_committed && is_gitlink(Some(entries)) && entries.len() == 1 && !wanted.contains(name)
-        });
+        // Git keeps only whether a file is executable. One that has just gone is no failure.
+        let stat = self
+            .command("xargs")
+            .reach(self.place.workspace.clone(), Access::Write)
+            .folder(self.place.workspace.clone());
+        let stat =
+            stat.with(["-0", "-r", "stat", "--printf", r"%a %n\0", "--"]).input(listing::to_input(&wanted));
+        moment.modes = Some(self.keep_list(session, &stat.run().await?.output)?);
         let has_unseen = !wanted.is_subset(&found.files);
-        moment.tree = Some(self.write_tree(session, id_length, (wanted, has_unseen), &staged).await?);
+        moment.tree = Some(self.write_tree(session, id_length, wanted, has_unseen).await?);
         Ok(Moment { at: Time::now(), ..moment })
     }
 
@@ -148,8 +174,8 @@ impl Site<'_> {
         &self,
         session: SessionId,
         id_length: usize,
-        (wanted, has_unseen): (BTreeSet<Name>, bool),
-        gitlinks: &Listing,
+        wanted: BTreeSet<Name>,
+        has_unseen: bool,
     ) -> Result<String> {
         // It is left by a git that was killed. No other can be running.
         let _ = fs::remove_file(self.repository().join("index.lock"));
@@ -165,7 +191,7 @@ impl Site<'_> {
         if !wanted.is_empty() {
             self.on_files().with(["add", "--update"]).must(STEP).await?;
         }
-        // One of them may have become a repository.
+        // One that git ignores may have become a repository, which the next run would enter.
         let mut edits = Edits::new(id_length);
         if has_unseen {
             let added =
@@ -175,7 +201,6 @@ impl Site<'_> {
                 .filter(|(_, entries)| is_gitlink(Some(entries)))
                 .for_each(|(name, _)| edits.set(name, None));
         }
-        gitlinks.iter().for_each(|(name, entries)| edits.set(name, Some(entries)));
         self.edit_index(edits).await?;
         self.keep_tree(session, self.on_files()).await
     }

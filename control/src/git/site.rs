@@ -62,11 +62,11 @@ impl<'a> Site<'a> {
         Command::new(self.service, &self.caller, program)
     }
 
-    pub(super) fn git_place(&self) -> Result<&GitPlace> {
+    pub(crate) fn git_place(&self) -> Result<&GitPlace> {
         self.place.git.as_ref().ok_or_else(|| {
             let message =
                 format!("{} is not the work tree of a git repository", self.place.workspace.display());
-            Error::invalid(message, "run this in a checkout; --snapshot works in any folder")
+            Error::invalid(message, "run this in a checkout")
         })
     }
 

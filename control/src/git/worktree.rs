@@ -1,16 +1,17 @@
 //! Makes a Session's own worktree and branch.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use maia_api::{Code, Error, SessionId};
-use maia_plan::OwnBranch;
+use maia_plan::{Bytes, OwnBranch};
 use maia_policy_compiler::{Access, MadeWorktree};
 use maia_supervisor_protocol::{GitPlace, Place};
 
-use super::listing::records;
+use super::listing::{self, is_gitlink, records};
 use super::moment::{Head, Moment};
 use super::site::{Site, save};
 use crate::Result;
@@ -56,8 +57,8 @@ impl Site<'_> {
         let origin = MadeWorktree { checkout, project, own: OwnBranch { branch, worktree } };
         save(&holder.join(MadeWorktree::FILE), json(&origin).as_bytes())
             .map_err(Error::during("record the worktree"))?;
-        let (at, tip) = (maia_api::Time::now(), Some(commit));
-        let start = Moment { at, tree: tip.clone(), head, tip, staged: None, left_out: None };
+        let tip = Some(commit);
+        let start = Moment { tree: tip.clone(), head, commit: tip.clone(), tip, ..Moment::blank() };
         Ok((Place { workspace: tree.into(), git, ..self.place.clone() }, start))
     }
 
@@ -121,9 +122,59 @@ impl Site<'_> {
             .await?;
         let pointer = fs::read(tree.join(".git")).map_err(Error::during(step))?;
         let name = Path::new(OsStr::from_bytes(pointer.trim_ascii_end())).file_name().and_then(OsStr::to_str);
-        name.map(Into::into)
-            .ok_or("the name of the Project's folder is not UTF-8")
-            .map_err(Error::during(step))
+        let name =
+            name.ok_or("the name of the Project's folder is not UTF-8").map_err(Error::during(step))?;
+        let smudges = records(&filters.output)
+            .filter_map(|key| str::from_utf8(key).ok()?.strip_prefix("filter.")?.rsplit_once('.'));
+        self.apply_filters(tree, name, smudges.map(|(filter, _)| filter).collect())
+            .await
+            .map(|()| name.into())
+    }
+
+    /// Checks out again the files that have one of the repository's own filters, with its git folder read-only.
+    async fn apply_filters(&self, tree: &Path, worktree: &str, filters: BTreeSet<&str>) -> Result<()> {
+        let (step, own) = (
+            "run the repository's filters",
+            Bytes::from(self.git_place()?.common.as_path().join("worktrees").join(worktree)),
+        );
+        if filters.is_empty() {
+            return Ok(());
+        }
+        let in_tree = |access| {
+            Result::<_>::Ok(
+                self.in_git_folder(&own, Access::Read)?
+                    .reach(tree, access)
+                    .folder(tree)
+                    .variable("GIT_WORK_TREE", tree),
+            )
+        };
+        let list = || Result::<_>::Ok(in_tree(Access::Read)?.with(["ls-files", "--stage", "-z"]));
+        let filtered = list()?
+            .with(filters.iter().map(|filter| format!(":(attr:filter={filter})")))
+            .must(step)
+            .await?
+            .output;
+        if filtered.is_empty() {
+            return Ok(());
+        }
+        let mut smudge = in_tree(Access::Write)?.reach(tree.join(".git"), Access::Read);
+        for (name, _) in
+            listing::parse(&list()?.must(step).await?.output).iter().filter(|(_, it)| is_gitlink(Some(it)))
+        {
+            smudge = smudge.reach(tree.join(OsStr::from_bytes(name)), Access::Read);
+        }
+        // One that needs the network or a key leaves the file as it is stored.
+        let smudge = filters
+            .iter()
+            .fold(smudge, |git, filter| git.setting(format!("filter.{filter}.required"), "false"));
+        let remove =
+            self.command("xargs").reach(tree, Access::Write).folder(tree).with(["-0", "rm", "-f", "--"]);
+        let names = listing::to_input(listing::parse(&filtered).keys());
+        remove.input(names.clone()).must(step).await?;
+        smudge.with(["checkout-index", "-z", "--stdin"]).input(names).must(step).await?;
+        // So that git compares them by their contents, and not by their old sizes.
+        let forget = self.in_git_folder(&own, Access::Write)?.with(["update-index", "-z", "--index-info"]);
+        forget.input(filtered).must(step).await.map(drop)
     }
 }
 

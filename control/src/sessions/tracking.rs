@@ -103,8 +103,7 @@ impl Tracking {
     }
 
     pub(super) fn describe(&self) -> Work {
-        let detached = if let Some(Head::Detached(commit)) = &self.before.head { Some(commit) } else { None };
-        let base = self.before.tip.as_ref().or(detached).cloned();
+        let base = self.before.commit.clone();
         Work { kind: self.kind, branch: self.branch.clone(), base, is_undone: self.is_undone }
     }
 }

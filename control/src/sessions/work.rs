@@ -50,7 +50,8 @@ pub(crate) async fn diff(call: &Call<'_>, input: Diff) -> Result<Differences> {
         (Kind::Worktree, None) if !session.workspace.as_path().exists() => {
             site.tip_of(branch.as_deref().unwrap_or_default()).await?
         }
-        (_, None) => site.record(id, branch.as_deref(), &[&before]).await?.tree,
+        (Kind::Worktree, None) => Some(site.stage_all().await?),
+        (Kind::Snapshot, None) => site.record(id, branch.as_deref(), &[&before]).await?.tree,
     };
     let gone = || {
         wrong_state(
@@ -60,7 +61,7 @@ pub(crate) async fn diff(call: &Call<'_>, input: Diff) -> Result<Differences> {
         )
     };
     let (old, new) = before.tree.zip(tree).ok_or_else(gone)?;
-    site.differences(id, [&old, &new], !input.stat).await
+    site.differences(id, [&old, &new], &input).await
 }
 
 pub(crate) async fn undo(change: &Change<'_>, input: Undo) -> Result<One> {
@@ -101,10 +102,8 @@ pub(crate) async fn undo(change: &Change<'_>, input: Undo) -> Result<One> {
         if effects.is_empty() {
             return Err(wrong_state(id, "has left nothing to undo", "`maia session diff` shows what it did"));
         }
-        change.confirm(Effects {
-            lines: [lead].into_iter().chain(effects).collect(),
-            sessions: vec![id.to_string()],
-        })?;
+        change
+            .confirm(Effects { lines: [lead].into_iter().chain(effects).collect(), sessions: Vec::new() })?;
         (tracking.undo, tracking.is_undone) = (Some(site.foresee(&plan).await?), !tracking.is_undone);
         change.commit(|store| {
             let mut kept: Kept = store.get(id)?;
@@ -125,18 +124,30 @@ pub(crate) async fn push(change: &Change<'_>, input: Push) -> Result<Pushed> {
     let (service, caller) = (change.service, change.caller()?);
     let id = target(change, &input.session, input.expected_revision)?.session.id;
     let (kept, tracking, site) = claim(service, id).await?;
-    // In the user's checkout, a Session may have made a branch for its work.
-    let head = match tracking.after.filter(|_| kept.session.state.has_ended()) {
-        _ if tracking.kind == Kind::Worktree => tracking.before.head,
-        Some(after) => after.head,
-        None => site.record_refs(None).await?.head,
+    site.git_place()?;
+    // In the user's checkout, a Session may have made a branch for its work, and the user may have added to it since.
+    let (head, commit) = match (&tracking.branch, tracking.after.filter(|_| kept.session.state.has_ended())) {
+        (Some(branch), _) if tracking.kind == Kind::Worktree => {
+            (tracking.before.head, site.tip_of(branch).await?)
+        }
+        (_, Some(after)) => (after.head, after.commit),
+        (_, None) => site.record_refs(None).await.map(|now| (now.head, now.commit))?,
     };
     let Some(Head::Branch(branch)) = head else {
         return Err(wrong_state(id, "is on no branch", "push with git"));
     };
-    let empty = || wrong_state(id, &format!("has no commit on {branch}"), "commit first");
-    let commit = site.tip_of(&branch).await?.ok_or_else(empty)?;
-    drop(site);
+    let commit =
+        commit.ok_or_else(|| wrong_state(id, &format!("has no branch {branch}"), "push with git"))?;
+    if Some(&commit) == tracking.before.commit.as_ref() {
+        let next_step = if tracking.kind == Kind::Worktree {
+            "`maia session archive` commits its work"
+        } else {
+            "commit, and push with git"
+        };
+        return Err(wrong_state(id, &format!("has committed nothing to {branch}"), next_step));
+    }
+    let has_worktree = tracking.kind == Kind::Worktree && kept.session.workspace.as_path().exists();
+    let has_uncommitted = has_worktree && site.stage_all().await.ok() != Some(site.tree_of(&commit).await?);
     let there = Caller { folder: tracking.place.checkout.clone(), identity: None, ..caller.clone() };
     if is_sessions_own(service, &service.supervisor.ask(Request::Locate(there)).await?).await? {
         let message = "the repository appeared while a Session ran, and its settings could have git run anything with your credentials";
@@ -144,17 +155,26 @@ pub(crate) async fn push(change: &Change<'_>, input: Push) -> Result<Pushed> {
     }
     let remote = Remote::find(&caller, &tracking.place, input.remote, &branch).await?;
     if change.earlier().is_none() {
-        let line = format!(
+        let lead = format!(
             "Push {commit} of {id} to the branch {branch} of {} ({})",
             remote.name,
             remote.addresses.join(", ")
         );
-        change.confirm(Effects { lines: vec![line], sessions: vec![id.to_string()] })?;
+        let mut lines = [vec![lead], site.outgoing(&commit, &remote.name).await?].concat();
+        lines.extend(has_uncommitted.then(|| "Leave out the changes that it has not committed".into()));
+        drop(site);
+        change.confirm(Effects { lines, sessions: Vec::new() })?;
         // First, since pushing the same commit again does nothing.
         remote.push(&commit, &branch).await?;
         change.commit(|store| store.tell(Happening::SessionPushed, id, Some(kept.session.project_id)))?;
     }
-    Ok(Pushed { session: service.store.get::<Kept>(id)?.session, remote: remote.name, branch, commit })
+    Ok(Pushed {
+        session: service.store.get::<Kept>(id)?.session,
+        remote: remote.name,
+        branch,
+        commit,
+        has_uncommitted,
+    })
 }
 
 /// For an ended Session that is about to be archived. It cannot be started while the result is held.

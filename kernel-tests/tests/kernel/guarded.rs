@@ -61,3 +61,12 @@ fn a_second_writer_in_one_checkout_is_warned() {
         "0\n0\n1\n1\n0\n0",
     );
 }
+
+#[test]
+fn a_checkout_that_could_not_update_one_is_told_of() {
+    in_repository(
+        r#"echo 1 >.envrc; git add .; git commit -qm one; git switch -qc other; echo 2 >.envrc; git commit -qam two; git switch -q main
+        box sh -c 'git commit -q --allow-empty -m x; git stash -q; git reset -q --hard' 2>&1; box git switch -q other 2>&1 | grep -c '^maia: refused .envrc'; denials"#,
+        "1\nguarded_file .envrc 1 --write .envrc",
+    );
+}

@@ -139,11 +139,13 @@ session rename last name
 session stop last
 session wait last
 session archive last
-session create --snapshot -- touch new
+session create --base HEAD -- touch new
 session wait last
 session diff last
-session push last --yes
 session undo last --yes
+session undo last --yes
+session archive last
+session push last --yes
 ps --all
 policy admit p --yes
 policy list

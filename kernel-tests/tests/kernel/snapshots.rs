@@ -99,10 +99,45 @@ fn it_works_with_no_repository_no_commit_and_a_corrupt_index() {
 #[test]
 fn a_diff_is_a_patch_and_its_names_are_text() {
     prints(
-        r#"echo a >a; mkfifo $OUTSIDE/go; begin --snapshot --write $OUTSIDE -- "echo b >>a; echo x >\$'\e[2J\n\xff'; echo up; read <$OUTSIDE/go"
+        r#"echo a >a; mkfifo $OUTSIDE/go; begin --snapshot --write $OUTSIDE -- "echo b >>a; printf '\0' >bin; echo x >\$'\e[2J\n\xff'; echo up; read <$OUTSIDE/go"
         maia session diff $id --stat; refusal session undo $id --yes; echo >$OUTSIDE/go; maia session wait $id >/dev/null
         maia session undo $id --dry-run | grep -c $'\e'; maia session diff $id | git apply -R; ls; cat a
         maia session archive $id >/dev/null; refusal session diff $id; ls $MAIA_HOME/snapshots; box true; refusal session diff last"#,
-        "added           +1 -0  \\u{1b}[2J\\n\u{fffd}\nmodified        +1 -0  a\n2 files changed, +2 -0\nwrong_state 64\n0\na\na\nwrong_state 64\nwrong_state 64",
+        "added           +1 -0  \\u{1b}[2J\\n\u{fffd}\nmodified        +1 -0  a\nadded          binary  bin\n3 files changed, +2 -0\nwrong_state 64\n0\na\na\nwrong_state 64\nwrong_state 64",
+    );
+}
+
+#[test]
+fn undo_drops_a_merge_or_a_rebase_that_the_session_began() {
+    in_repository(
+        &format!(
+            r#"{TOOLS}; git switch -qc other; echo o >a; git commit -qam other; git switch -q main; echo m >a; git commit -qam main
+            box --snapshot -- git merge other >/dev/null; undo; git status -s; ls .git | grep -c MERGE; undo; git status -s; git merge --abort
+            box --snapshot -- git rebase other &>/dev/null; undo; box git status | sed 1q; box git rebase --abort 2>/dev/null; echo $?"#
+        ),
+        "0\nUU a\nOn branch main\n128",
+    );
+}
+
+#[test]
+fn undo_restores_modes_and_flags_and_names_what_it_cannot() {
+    in_repository(
+        &format!(
+            r#"{TOOLS}; echo .env >.gitignore; touch .env kept hidden; git add .; git commit -qm more; chmod 600 kept; git update-index --assume-unchanged kept; echo staged >a; git add a; echo dirty >a
+            box --snapshot -- sh -c 'git update-index --no-assume-unchanged kept; git update-index --skip-worktree hidden; git reset -q --hard; echo x >>kept; mv .env moved; git gc -q --prune=now'
+            maia session undo last --dry-run | grep -c '.env has gone\|staged of a has been pruned'; undo; stat -c %a kept; git ls-files -v | xargs; cat a; git fsck --no-dangling 2>&1"#
+        ),
+        "2\n600\nH .gitignore H a H hidden h kept\ndirty",
+    );
+}
+
+#[test]
+fn what_the_user_has_committed_since_is_neither_undone_nor_pushed() {
+    in_repository(
+        r#"git init -q --bare $OUTSIDE/r; git remote add origin $OUTSIDE/r; git push -q origin main
+        box --snapshot -- sh -c 'touch secret; git add secret; git commit -qm work; rm secret'; git commit -q --allow-empty -m mine
+        maia session push last --dry-run | grep -c 'A secret'; maia session push last --yes >/dev/null; git -C $OUTSIDE/r log -1 --format=%s main
+        git reset -q HEAD^; git switch -qc mine; refusal session undo last --yes"#,
+        "1\nwork\nundo_conflict 70",
     );
 }

@@ -20,7 +20,7 @@ fn it_can_neither_move_another_ref_nor_damage_an_object() {
         r#"git branch packed; git gc -q; git commit -q --allow-empty -m loose; git branch loose
         all() { git for-each-ref | grep -v maia/; git cat-file --batch-all-objects --batch; git ls-files -s; git symbolic-ref HEAD; git reflog main; }; before=$(all | cksum)
         box --base HEAD -- bash -c 'c=$(git rev-parse --git-common-dir); own=$(git symbolic-ref HEAD)
-            git branch -f loose HEAD^; git branch -D packed; git tag t; git pack-refs --all; git symbolic-ref $own refs/heads/main; git reflog expire --expire=now --all
+            git branch -f loose HEAD^; git branch -qD packed; git tag t; git pack-refs --all; git symbolic-ref $own refs/heads/main; git reflog expire --expire=now --all
             echo ref: refs/heads/loose >$c/x; mv $c/x $c/HEAD; rm $c/index; git rev-parse HEAD >$c/shallow
             for f in $(find $c/objects -type f); do chmod +w $f; echo >$f; echo >$c/x; mv $c/x $f; truncate -s0 $f; rm -f $f; done; echo launched' 2>/dev/null
         [ "$(all | cksum)" = "$before" ] && echo same; git fsck --no-dangling 2>&1; git rev-list --count main; reasons 'with --base'"#,
@@ -53,9 +53,9 @@ fn bad_input_gets_a_clear_error_and_leaves_nothing() {
 }
 
 #[test]
-fn no_hook_or_filter_runs_when_a_worktree_is_made_or_archived() {
+fn no_hook_or_filter_reaches_the_git_folder_when_a_worktree_is_made_or_archived() {
     in_repository(
-        r#"printf '#!/bin/sh\ntouch %s/.git/fired; cat\n' $PWD >script; chmod +x script; echo 'a filter=f' >.gitattributes; git add .; git commit -qm more
+        r#"printf '#!/bin/sh\ntouch %s/.git/fired 2>/dev/null; cat\n' $PWD >script; chmod +x script; echo 'a filter=f' >.gitattributes; git add .; git commit -qm more
         git config filter.f.smudge ./script; git config filter.f.clean ./script; git config filter.f.required true
         for hook in post-checkout reference-transaction post-index-change; do cp script .git/hooks/$hook; done
         box --base HEAD sh -c 'echo b >a' 2>/dev/null; maia session archive last >/dev/null; ls .git | grep -c fired; git show $(field session.work.branch session show last):a"#,
@@ -104,8 +104,8 @@ fn its_branch_cannot_break_the_projects_housekeeping() {
         r#"box --base HEAD -- bash -c 'git update-ref HEAD $(git commit-tree -p HEAD -m x $(printf "100644 blob %040d\tz\n" 1 | git mktree --missing))
             own=$(git rev-parse --git-path $(git symbolic-ref HEAD)); git rev-parse HEAD:a >$own.lock; mv $own.lock $own
             mkdir d; touch d/f; git add d/f; echo d >.gitignore; rm d/f; git init -q d/f; git -C d/f commit -q --allow-empty -m x' 2>/dev/null
-        maia session archive last >/dev/null; git ls-tree -r --name-only $(field session.work.branch session show last) | xargs; git gc -q; git fsck --no-dangling 2>&1"#,
-        ".gitignore a",
+        refusal session archive last; git gc -q; git fsck --no-dangling 2>&1"#,
+        "wrong_state 64",
     );
 }
 
@@ -121,4 +121,35 @@ fn push_refuses_a_repository_that_a_session_made() {
             "workspace_refused 77\na",
         );
     }
+}
+
+#[test]
+fn diff_and_archive_heed_the_repositorys_filters_line_endings_and_sparseness() {
+    in_repository(
+        r#"for way in clean smudge; do git config filter.c.$way 'tr a-z n-za-m'; done; git config core.autocrlf true; git config core.safecrlf false; git config core.excludesFile $PWD/.git/more
+        echo '*.key' >.git/more; echo '*.sec filter=c -text' >.gitattributes; mkdir d e; echo old | tee a.sec d/f >e/f; git add .; git commit -qm more
+        box --base HEAD sh -c 'cat a.sec; git status -s; git sparse-checkout set d; echo secret | tee b.sec >x.key' 2>/dev/null
+        field 'files[].path' session diff last; maia session archive last >/dev/null; branch=$(field session.work.branch session show last)
+        git diff --name-only main $branch; git show $branch:b.sec"#,
+        "old\nb.sec\nb.sec\nfrperg",
+    );
+}
+
+#[test]
+fn its_stash_and_a_bisection_work_where_refs_are_packed() {
+    in_repository(
+        r#"echo mine >a; git stash -q; git gc -q
+        box --base HEAD sh -ec 'echo own >a; git stash -q; git bisect start; git bisect reset; git stash pop -q; cat a' 2>/dev/null | tail -1; git stash pop -q; cat a"#,
+        "own\nmine",
+    );
+}
+
+#[test]
+fn push_says_what_is_not_committed() {
+    in_repository(
+        r#"git init -q --bare $OUTSIDE/r; git remote add origin $OUTSIDE/r; box --base HEAD touch new 2>/dev/null; refusal session push last --yes
+        box --base HEAD sh -c 'git commit -q --allow-empty -m work; touch new' 2>/dev/null; field hasUncommitted session push last --yes
+        maia session archive last >/dev/null; field hasUncommitted session push last --yes"#,
+        "wrong_state 64\ntrue\nfalse",
+    );
 }

@@ -2,10 +2,16 @@
 //!
 //! It is stricter than git, so that no index means one thing here and another there.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
 use gix_hash::ObjectId;
+use maia_policy_compiler::is_run_by_host;
 
 const TYPE: u32 = 0o170_000;
 const FOLDER: u32 = 0o040_000;
+const MOST_UNWRITTEN: usize = 16;
 const SPARE_ROOM: usize = 1 << 20;
 const LONG_NAME: usize = 0xfff;
 /// The size of the extension that says where the entries end. Git looks for it from the end of the file.
@@ -18,6 +24,8 @@ pub struct Index {
     /// The trees that it names, each with its path and a slash.
     pub(crate) trees: Vec<(Vec<u8>, ObjectId)>,
     pub(crate) is_sparse: bool,
+    /// Guarded files that it has no time for, as when git could not write them.
+    pub(crate) unwritten: Vec<PathBuf>,
     /// The name of the file that has the rest of a split index.
     shared: Option<String>,
     /// For more paths. A few bytes of an index can spell a long one.
@@ -104,7 +112,7 @@ impl Index {
         let version = reader.word().filter(|version| (2..=4).contains(version))?;
         let (mut path, mut has_nameless, mut is_split) = (Vec::new(), false, false);
         for _ in 0..reader.word()? {
-            let (mode, id) = read_entry(&mut reader, version, hash, &mut path)?;
+            let (mode, id, is_unwritten) = read_entry(&mut reader, version, hash, &mut path)?;
             // In a split index, it takes the name of the entry that it replaces.
             has_nameless |= path.is_empty();
             let name = if is_folder(mode) { path.strip_suffix(b"/")? } else { &path };
@@ -118,6 +126,10 @@ impl Index {
                 index.is_sparse = true;
                 let path = index.keep(&path)?;
                 index.trees.push((path, ObjectId::from_bytes_or_panic(id)));
+            } else if is_unwritten && index.unwritten.len() < MOST_UNWRITTEN {
+                let path = Path::new(OsStr::from_bytes(&path));
+                let is_guarded = path == Path::new(".gitmodules") || path.iter().any(is_run_by_host);
+                index.unwritten.extend(is_guarded.then(|| path.into()));
             }
         }
         let mut has_offsets =
@@ -192,15 +204,15 @@ impl Index {
     }
 }
 
-/// Returns its mode and its object, and leaves its name in `path`.
+/// Returns its mode, its object and whether its file has never been looked at, and leaves its name in `path`.
 fn read_entry<'a>(
     reader: &mut Reader<'a>,
     version: u32,
     hash: gix_hash::Kind,
     path: &mut Vec<u8>,
-) -> Option<(u32, &'a [u8])> {
+) -> Option<(u32, &'a [u8], bool)> {
     let before = reader.0.len();
-    let mode = reader.take(24).and_then(|_| reader.word())?;
+    let (times, mode) = (reader.take(24)?, reader.word()?);
     let id = reader.take(12).and_then(|_| reader.take(hash.len_in_bytes()))?;
     let flags = usize::from(u16::from_be_bytes(reader.take(2)?.try_into().ok()?));
     reader.take(if flags & 0x4000 == 0 { 0 } else { 2 })?;
@@ -210,8 +222,11 @@ fn read_entry<'a>(
         let read = before - reader.0.len();
         reader.take(read.next_multiple_of(8) - read)?;
     }
-    (flags & LONG_NAME == path.len().min(LONG_NAME) && path.len() <= libc::PATH_MAX as usize)
-        .then_some((mode, id))
+    (flags & LONG_NAME == path.len().min(LONG_NAME) && path.len() <= libc::PATH_MAX as usize).then_some((
+        mode,
+        id,
+        flags & 0x4000 == 0 && times == [0; 24],
+    ))
 }
 
 fn leaves_work_tree(part: &[u8]) -> bool {

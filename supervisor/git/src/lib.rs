@@ -42,6 +42,8 @@ const DORMANCY: Duration = Duration::from_millis(15);
 pub enum Told {
     /// It is about to take its first lock, and so will have something to tidy.
     Locking,
+    /// The index names another version of this guarded file than the work tree has. The path is from its top.
+    Unwritten(String),
     Refused {
         path: String,
         reason: String,

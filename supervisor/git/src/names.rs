@@ -186,10 +186,11 @@ fn confine(class: Class, path: &Path, OwnBranch { branch, worktree }: &OwnBranch
     let leads_to_branch = Path::new("refs/heads").join(branch).starts_with(as_ref);
     match class {
         _ if path.starts_with(Path::new("worktrees").join(worktree)) => class,
-        // Git takes this lock to delete any ref, even the worktree's own.
+        // Git takes this lock, and may rewrite the list, to delete any ref, even the worktree's own.
         _ if as_ref == Path::new("refs/stash") || path == Path::new("packed-refs.lock") => {
             Class::Private(Original::Hidden)
         }
+        Class::Shared(Kind::PackedRefs) if path == Path::new("packed-refs") => Class::Private(Original::Kept),
         Class::Private(_) | Class::Shared(Kind::Data) => Class::Private(Original::Kept),
         _ if path.starts_with("objects") || as_ref == Path::new("refs/heads").join(branch) => class,
         _ if leads_to_branch && unlocked == path => Class::Folder,
@@ -237,7 +238,7 @@ mod tests {
             ("refs/heads/maia", Folder),
             ("refs/heads/maia.lock", Frozen(NOT_OWN)),
             ("refs/heads/maia/x/y", Frozen(NOT_OWN)),
-            ("packed-refs", Frozen(NOT_OWN)),
+            ("packed-refs", Private(Kept)),
             ("HEAD", Frozen(NOT_OWN)),
             ("worktrees/other/index", Frozen(NOT_OWN)),
             ("modules/a/b/objects/pack/p.idx", Frozen(NOT_OWN)),

@@ -87,7 +87,8 @@ impl Repository {
         ))
     }
 
-    pub(crate) fn check_index(&mut self, bytes: &[u8]) -> Result<()> {
+    /// Returns the guarded files that git has not been able to check out.
+    pub(crate) fn check_index(&mut self, bytes: &[u8]) -> Result<Vec<PathBuf>> {
         let index = self.index(bytes).ok_or_else(|| Fault::Refused("it is not an index".into()))?;
         index.objection.map_or(Ok(()), refuse)?;
         index.gitlinks.iter().try_for_each(|path| self.check_gitlink(path))?;
@@ -99,7 +100,7 @@ impl Repository {
                 return refuse("its cache of trees does not match its entries");
             }
         }
-        Ok(())
+        Ok(index.unwritten)
     }
 
     /// A commit may keep the gitlinks of its `parents`.

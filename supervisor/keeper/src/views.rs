@@ -7,6 +7,7 @@ use maia_api::denial::{Cause, Refusal};
 use maia_channel::{Ready, wait};
 use maia_egress::Observer;
 use maia_git::{Told, ViewChannel};
+use maia_policy_compiler::spell_flag;
 use rustix::event::PollFlags;
 
 use crate::journal::Journal;
@@ -27,6 +28,17 @@ impl View {
                 Ok(Ready::Message(Told::Refused { path, reason })) => {
                     let rule = format!("built in: {reason}");
                     journal.refused(Refusal { cause: Cause::Git, target: path, rule, flag: None, net: None })
+                }
+                Ok(Ready::Message(Told::Unwritten(path))) => {
+                    let rule = "built in: tools on the host act on it, so git could not update it. Restore it from outside before you commit";
+                    let flag = Some(spell_flag("write", &path));
+                    journal.refused(Refusal {
+                        cause: Cause::GuardedFile,
+                        target: path,
+                        rule: rule.into(),
+                        flag,
+                        net: None,
+                    })
                 }
                 Ok(Ready::Nothing) => return true,
                 Ok(Ready::Closed) | Err(_) => return false,

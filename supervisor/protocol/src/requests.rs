@@ -70,8 +70,8 @@ pub enum Request {
     Survey(Survey),
     /// Whether this git folder appeared while a Session ran.
     IsSessionsOwn(Bytes),
-    /// Removes what the Sessions in this worktree kept privately of its git folder.
-    Forget(Bytes),
+    /// Removes what a workspace's Sessions have kept privately of its git folder.
+    Forget(Place, Forgotten),
     Measure(Probe),
     /// Checks the limits that the flags name, and sets them on the sandbox if there is one.
     Limit(Flags, Option<SandboxId>),
@@ -120,6 +120,14 @@ pub struct GitPlace {
     /// Has the workspace's HEAD and index.
     pub own: Bytes,
     pub common: Bytes,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Forgotten {
+    /// For a worktree of Maia's that is going.
+    All,
+    /// The state of a rebase, or of a series of cherry-picks.
+    Rebase,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

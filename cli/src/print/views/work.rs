@@ -40,8 +40,11 @@ pub(crate) fn undone(session: &Session) -> String {
     }
 }
 
-pub(crate) fn pushed(Pushed { remote, branch, commit, .. }: &Pushed) -> String {
+pub(crate) fn pushed(Pushed { remote, branch, commit, has_uncommitted, .. }: &Pushed) -> String {
+    let rest =
+        "It has more that is not committed. `maia session archive` commits that, and then it can be pushed\n";
     line("Pushed", &format!("{commit:.12} to {branch} on {remote}"))
+        + if *has_uncommitted { rest } else { "" }
 }
 
 pub(crate) fn own_branch(session: &Session) -> Option<&str> {

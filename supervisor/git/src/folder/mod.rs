@@ -28,6 +28,8 @@ pub(crate) struct Folder {
     git_folders: HashSet<PathBuf>,
     /// By their worktree's git folder.
     repositories: HashMap<PathBuf, Repository>,
+    /// Guarded files that an index has just been put in place without.
+    pub(crate) unwritten: Vec<PathBuf>,
 }
 
 /// What may be written through an open file.
@@ -45,7 +47,13 @@ pub(crate) fn type_of(status: &Stat) -> FileType {
 
 impl Folder {
     pub(crate) fn new(sides: Arc<Drafts>, branch: Option<OwnBranch>) -> Self {
-        Self { sides, branch, git_folders: HashSet::new(), repositories: HashMap::new() }
+        Self {
+            sides,
+            branch,
+            git_folders: HashSet::new(),
+            repositories: HashMap::new(),
+            unwritten: Vec::new(),
+        }
     }
 
     pub(crate) fn name(&mut self, path: &Path) -> Name {

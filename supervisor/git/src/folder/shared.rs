@@ -114,7 +114,9 @@ impl Folder {
                 objects::check_pack(&to.with_extension("pack"), draft, self.repository(name)?.hash)
             }
             Kind::Shallow => self.repository(name)?.check_shallow(&read(file)?),
-            Kind::Index => self.repository(name)?.check_index(&read(file)?),
+            Kind::Index => {
+                self.repository(name)?.check_index(&read(file)?).map(|paths| self.unwritten = paths)
+            }
             Kind::Head | Kind::Ref => {
                 let is_own_branch = self.is_the_projects(name);
                 let repository = self.repository(name)?;

@@ -249,6 +249,7 @@ impl Filesystem for Files {
             }
             state.folder.rename(&from, to, |status| state.nodes.seal(status))?;
             state.nodes.renamed(&from, to);
+            state.report_unwritten();
             Ok(())
         };
         self.answer(reply, self.at(new_parent, Some(new_name), rename), acknowledge);

@@ -61,7 +61,8 @@ fn own_ids() -> (u32, u32) {
 
 /// Git reads these by their size, so the file that is opened must be the one that was looked up.
 fn is_pinned(name: &Name) -> bool {
-    matches!(name.class, Class::Shared(Kind::Index | Kind::PackedRefs)) || name.rest == Path::new("config")
+    matches!(name.class, Class::Shared(Kind::Index | Kind::PackedRefs))
+        || ["config", "packed-refs"].iter().any(|it| name.rest == Path::new(it))
 }
 
 impl State {
@@ -112,6 +113,13 @@ impl State {
             is_pinned(&name) || matches!(name.class, Class::Shared(Kind::Head | Kind::Ref));
         let life = |is_kept| if is_kept { LIFE } else { Duration::ZERO };
         Entry { attributes, name_life: life(is_lasting), life: life(is_lasting || is_replaced_whole) }
+    }
+
+    /// Git says that it could not replace such a file, and goes on as if it had.
+    pub(super) fn report_unwritten(&mut self) {
+        for path in self.folder.unwritten.drain(..) {
+            drop(self.keeper.send(&Told::Unwritten(path.to_string_lossy().escape_debug().to_string()), &[]));
+        }
     }
 
     pub(super) fn look_up(&mut self, path: &Path) -> Result<Entry> {
