@@ -47,11 +47,12 @@ impl Pool {
     /// Has the spawner start a server for `view`.
     pub(crate) fn serve(
         &self,
+        id: SandboxId,
         GitView { device, shared, private, terms }: GitView,
     ) -> Result<ViewChannel, Error> {
         let (ours, theirs) = ViewChannel::pair().map_err(Error::during("make a socket"))?;
         let descriptors = [device.as_fd(), shared.as_fd(), private.as_fd(), theirs.as_fd()];
-        self.spawner.send(&Request::Serve(terms), &descriptors).map(|()| ours).map_err(lost)
+        self.spawner.send(&Request::Serve(id, terms), &descriptors).map(|()| ours).map_err(lost)
     }
 
     pub(crate) fn restock(&mut self, count: usize) {

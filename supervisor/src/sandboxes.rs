@@ -83,7 +83,8 @@ impl Sandboxes {
         keeper: KeeperChannel,
         mut furnished: Furnished,
     ) -> Result<Sandbox, Error> {
-        let views = furnished.views.drain(..).map(|view| self.pool.serve(view)).collect::<Result<_, _>>()?;
+        let views =
+            furnished.views.drain(..).map(|view| self.pool.serve(id, view)).collect::<Result<_, _>>()?;
         Ok(Sandbox { id, keeper, furnished, views })
     }
 

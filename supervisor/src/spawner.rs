@@ -45,7 +45,7 @@ pub(crate) enum Request {
     /// Answered, in order, with the sandbox's setup channel and its keeper's channel.
     Prepare(SandboxId, Kind),
     /// Comes with a [`GitView`]'s descriptors, then the far end of its keeper's channel.
-    Serve(ViewTerms),
+    Serve(SandboxId, ViewTerms),
     /// What has been asked for is wanted within this time.
     Hurry(Duration),
     /// The Node is ending. A descriptor that comes with it is closed once all but these Sessions are gone.
@@ -57,6 +57,7 @@ pub(crate) type SpawnerChannel = Channel<Request, Result<()>>;
 enum Child {
     Init(SandboxId),
     Keeper(SandboxId),
+    View(SandboxId),
 }
 
 pub(crate) struct Spawner<'a> {
@@ -98,11 +99,14 @@ impl Spawner<'_> {
                     wanted.push_back((id, kind));
                     due.get_or_insert(Instant::now() + RESTOCK_DELAY);
                 }
-                Ready::Message(Request::Serve(terms)) => {
+                Ready::Message(Request::Serve(id, terms)) => {
                     let mut next = || channel.take_descriptor();
                     let view = GitView { device: next()?, shared: next()?, private: next()?, terms };
                     // The sandbox is left with a git folder that cannot be used, and its keeper says so.
-                    self.serve(view, next()?).unwrap_or_else(|error| eprintln!("spawner: {error}"));
+                    match self.serve(view, next()?) {
+                        Ok(pid) => _ = children.insert(pid, Child::View(id)),
+                        Err(error) => eprintln!("spawner: {error}"),
+                    }
                 }
                 Ready::Message(Request::Hurry(time)) => {
                     due = due.into_iter().chain([Instant::now() + time]).min()
@@ -134,10 +138,11 @@ impl Spawner<'_> {
         drop(channel);
         let deadline = Instant::now() + LINGERING;
         while !children.is_empty() {
-            let is_running = |(Child::Init(id) | Child::Keeper(id)): &Child| running.contains(id);
+            let is_running =
+                |(Child::Init(id) | Child::Keeper(id) | Child::View(id)): &Child| running.contains(id);
             let is_late = Instant::now() >= deadline;
             stopper.take_if(|_| {
-                children.values().all(|it| is_running(it) || (is_late && matches!(it, Child::Keeper(_))))
+                children.values().all(|it| is_running(it) || (is_late && !matches!(it, Child::Init(_))))
             });
             match rustix::process::wait(WaitOptions::NOHANG)? {
                 Some((pid, _)) => drop(self.clean_up_after(children.remove(&pid))),
@@ -153,7 +158,7 @@ impl Spawner<'_> {
         Ok(())
     }
 
-    fn serve(&self, view: GitView, keeper: OwnedFd) -> io::Result<()> {
+    fn serve(&self, view: GitView, keeper: OwnedFd) -> io::Result<Pid> {
         let fork = Fork::new(
             c"maia-git",
             [&view.device, &view.shared, &view.private, &keeper].map(AsRawFd::as_raw_fd),
@@ -163,7 +168,7 @@ impl Spawner<'_> {
             served.unwrap_or_else(|error| eprintln!("git view: {error}"));
         };
         // SAFETY: the spawner has one thread, and the view is given only the descriptors that are kept.
-        unsafe { fork.run(body) }.map(drop)
+        unsafe { fork.run(body) }
     }
 
     /// Whether a sandbox has gone.
@@ -171,7 +176,7 @@ impl Spawner<'_> {
         match child {
             Some(Child::Init(id)) => drop(self.tree.inspect(|tree| tree.remove(&id.to_string()))),
             Some(Child::Keeper(id)) => self.keepers.forget(id),
-            None => {}
+            Some(Child::View(_)) | None => {}
         }
         matches!(child, Some(Child::Init(_)))
     }

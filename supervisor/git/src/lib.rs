@@ -21,7 +21,6 @@ mod settings;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use maia_channel::Channel;
 use maia_sandbox::GitView;
@@ -33,9 +32,6 @@ pub use repository::hash_of;
 pub use settings::parse_settings;
 
 use drafts::Drafts;
-
-/// A short command that uses no git is over by then, and is spared the cost of getting ready.
-const DORMANCY: Duration = Duration::from_millis(15);
 
 /// From a view to the sandbox's keeper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,9 +60,9 @@ pub fn serve(view: GitView, keeper: Channel<Told, ()>, confinement: &Confinement
         keeper,
         device.try_clone()?,
     );
-    // So far only the kernel is heard.
+    // So far only the kernel is heard. A sandbox that never uses git is spared the time and memory of the rest.
     let session = fuser::Session::from_fd(files, device, fuser::SessionACL::All, fuser::Config::default())?;
-    if let [_, true] = wait_for([session.as_fd(), ending.as_fd()], Some(Instant::now() + DORMANCY))? {
+    if let [_, true] = wait_for([session.as_fd(), ending.as_fd()], None)? {
         return Ok(());
     }
     confinement.enter(&drafts, terms.user).map_err(|failure| io::Error::other(failure.message))?;
