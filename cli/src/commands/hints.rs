@@ -5,10 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use maia_api::denial::{Cause, Denial, Denied};
 use maia_api::policy::{Suggest, Suggestions};
-use maia_api::{Code, Confirmation, Request, SessionId, network};
+use maia_api::session::{Session, Show, Wait};
+use maia_api::{Code, Confirmation, Operation, Request, SessionId, Span, network};
 use maia_plan::watched::Miss;
 use maia_policy_compiler::{Flags, MOST_MISSES};
 
@@ -19,10 +21,11 @@ use crate::arguments::{Changing, Exec};
 use crate::exec::{self, Aftermath};
 use crate::node::{Connection, caller};
 use crate::print::{notice, plain, views};
-use maia_api::session::{One, Session, Wait};
 
 /// Libraries try these on their own, and do without.
 const PROBES: [&str; 1] = ["io_uring_setup"];
+/// For the Node to record an end.
+const RECORDING: Duration = Duration::from_secs(5);
 const MOST_WORDS: usize = 256;
 /// A person can check no more at a glance.
 const MOST_OFFERED: usize = 12;
@@ -73,11 +76,18 @@ pub(super) fn enter(session: String, command: Vec<OsString>, console: Console) -
 
 /// A Node that has been stopped is not started for this. It looks the workspace over when it next runs.
 fn await_review(id: SessionId) -> Option<Session> {
+    let wait =
+        |timeout| ask_running(Wait { session: id.to_string(), until: None, timeout }).map(|it| it.session);
+    // On a full disk its end cannot be recorded, and then no review begins.
+    let has_ended =
+        || ask_running(Show { session: id.to_string() }).is_some_and(|it| it.session.state.has_ended());
+    wait(Some(Span(RECORDING))).or_else(|| has_ended().then(|| wait(None))?)
+}
+
+fn ask_running<O: Operation>(input: O) -> Option<O::Output> {
     let connection = Connection::to_running().ok()??;
-    connection
-        .send(&Request::new(Wait { session: id.to_string(), until: None, timeout: None }, None), &[])
-        .ok()?;
-    Some(connection.receive::<One>().ok()?.0.ok()?.session)
+    connection.send(&Request::new(input, None), &[]).ok()?;
+    connection.receive().ok()?.0.ok()
 }
 
 fn tell_of_work(session: &Session) {
