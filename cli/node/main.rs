@@ -9,6 +9,7 @@ use maia_supervisor::Role;
 const MISCONFIGURED: u8 = 78;
 
 fn main() -> ExitCode {
+    maia_terminal::abort_on_other_panics();
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let (home, role) = match (std::env::var_os(Home::VARIABLE), &arguments[..]) {
         (Some(home), []) => (home, Role::Daemon),

@@ -21,6 +21,7 @@ fn parser() -> Command {
 fn method_of(words: &[&str]) -> Option<Method> {
     match words {
         ["ps"] => Some(Method::SessionList),
+        ["attach"] | ["session", "attach"] => Some(Method::TerminalAttach),
         ["why"] => Some(Method::SessionDenials),
         _ => Method::named(&words.join(".")),
     }

@@ -1,6 +1,7 @@
 //! The command line: parse, call, print.
 
 mod arguments;
+mod attach;
 mod commands;
 mod describe;
 mod exec;

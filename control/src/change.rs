@@ -47,18 +47,25 @@ impl<'a> Deref for Change<'a> {
 }
 
 impl<'a> Change<'a> {
-    pub(crate) fn new<O: Operation>(call: Call<'a>, input: &O, terms: Terms) -> Self {
+    pub(crate) fn new<O: Operation>(call: Call<'a>, input: &O, terms: Terms) -> Result<Self> {
         let Terms { command_id, dry_run, confirmation } = terms;
         let folder = call.caller.as_ref().filter(|_| O::METHOD.depends_on_folder()).map(|it| &it.folder);
         let digest = sha256(json(&(O::METHOD.name(), input, folder)));
+        let digest =
+            if O::METHOD.may_carry_secret() { preview::seal(&call.service.store, &digest)? } else { digest };
         let draft = Draft { actor: call.actor.clone(), method: O::METHOD.name().into(), command_id, digest };
         let (earlier, target, receipt, previewed) = Default::default();
-        Self { call, draft, dry_run, confirmation, earlier, target, receipt, previewed }
+        Ok(Self { call, draft, dry_run, confirmation, earlier, target, receipt, previewed })
     }
 
     /// The target of this command's first attempt, if that was committed.
     pub(crate) fn earlier(&self) -> Option<&str> {
         self.earlier.get().map(String::as_str)
+    }
+
+    /// Once it has been committed, by this attempt or by the first.
+    pub(crate) fn receipt(&self) -> Option<&Receipt> {
+        self.receipt.get()
     }
 
     /// Once it has been named.

@@ -1,5 +1,7 @@
 //! Gives each method to its handler, in the way that its kind asks for.
 
+use std::pin::Pin;
+
 use maia_api::{Changed, Error, Kind, Method, Operation, Request};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -7,7 +9,9 @@ use serde_json::value::RawValue;
 use crate::change::{Change, Terms};
 use crate::connection::{malformed, unknown_method};
 use crate::service::Call;
-use crate::{Result, events, governor, grants, holds, node, policies, projects, receipts, sessions};
+use crate::{
+    Result, events, governor, grants, holds, node, policies, projects, receipts, sessions, terminals,
+};
 
 pub(crate) enum Answer {
     Result(Box<RawValue>),
@@ -19,7 +23,7 @@ pub(crate) enum Answer {
 
 pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&RawValue>) -> Result<Answer> {
     let Request { input, command_id, dry_run, confirmation, .. } = request;
-    let name = method.name();
+    let (name, service) = (method.name(), call.service);
     if command_id.is_some() && !matches!(method.kind(), Kind::Change | Kind::Confirmed) {
         return Err(Error::invalid(format!("{name} takes no command ID"), "leave it out"));
     }
@@ -35,58 +39,61 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
         input: input.map_or("{}", RawValue::get),
         terms: Terms { command_id, dry_run, confirmation },
     };
-    match method {
-        Method::Exec => asked.stream(sessions::exec).await,
-        Method::SessionExec => asked.stream(sessions::enter).await,
-        Method::SessionCreate => asked.change(sessions::create).await,
-        Method::SessionStart => asked.change(sessions::start).await,
-        Method::SessionResume => asked.change(sessions::resume).await,
-        Method::SessionStop => asked.change(sessions::stop).await,
-        Method::SessionPause => asked.change(sessions::pause).await,
-        Method::SessionUnpause => asked.change(sessions::unpause).await,
-        Method::SessionUpdate => asked.change(sessions::update).await,
-        Method::SessionGrant => asked.change(sessions::grant).await,
-        Method::SessionRevoke => asked.change(sessions::revoke).await,
-        Method::SessionDenials => asked.read(sessions::denials).await,
-        Method::SessionObserve => asked.read(governor::observe).await,
-        Method::NodeResources => asked.read(governor::resources).await,
-        Method::SessionRename => asked.change(sessions::rename).await,
-        Method::SessionArchive => asked.change(sessions::archive).await,
-        Method::SessionDiff => asked.read(sessions::diff).await,
-        Method::SessionUndo => asked.change(sessions::undo).await,
-        Method::SessionPush => asked.change(sessions::push).await,
-        Method::SessionList => asked.read(sessions::list).await,
-        Method::SessionShow => asked.read(sessions::show).await,
-        Method::SessionWait => asked.read(sessions::wait).await,
-        Method::SessionLogs => asked.read(sessions::logs).await,
-        Method::PolicyList => asked.read(policies::list).await,
-        Method::PolicyShow => asked.read(policies::show).await,
-        Method::PolicyCheck => asked.read(policies::check).await,
-        Method::PolicyExplain => asked.read(policies::explain).await,
-        Method::PolicySuggest => asked.read(policies::suggest).await,
-        Method::PolicyInit => asked.change(policies::init).await,
-        Method::PolicyAdmit => asked.change(grants::admit).await,
-        Method::GrantList => asked.read(grants::list).await,
-        Method::GrantRevoke => asked.change(grants::revoke).await,
-        Method::ProjectRegister => asked.change(projects::register).await,
-        Method::ProjectList => asked.read(projects::list).await,
-        Method::ProjectShow => asked.read(projects::show).await,
-        Method::HoldPlace => asked.change(holds::place).await,
-        Method::HoldRelease => asked.change(holds::release).await,
-        Method::HoldList => asked.read(holds::list).await,
-        Method::ReceiptList => asked.read(receipts::list).await,
-        Method::ReceiptShow => asked.read(receipts::show).await,
-        Method::ReceiptVerify => asked.read(receipts::verify).await,
-        Method::EventsRead => asked.read(events::read).await,
-        Method::NodeStatus => asked.read(node::status).await,
-        Method::NodeCheck => asked.read(node::check).await,
-        Method::NodeStop => {
-            let service = asked.call.service;
-            match asked.change(node::stop).await? {
-                Answer::Result(result) if service.supervisor.has_finished() => Ok(Answer::Last(result)),
-                replayed => Ok(replayed),
-            }
-        }
+    let answering = match method {
+        Method::Exec => asked.stream(sessions::exec),
+        Method::SessionExec => asked.stream(sessions::enter),
+        Method::SessionCreate => asked.change(sessions::create),
+        Method::SessionStart => asked.change(sessions::start),
+        Method::SessionResume => asked.change(sessions::resume),
+        Method::SessionStop => asked.change(sessions::stop),
+        Method::SessionPause => asked.change(sessions::pause),
+        Method::SessionUnpause => asked.change(sessions::unpause),
+        Method::SessionUpdate => asked.change(sessions::update),
+        Method::SessionGrant => asked.change(sessions::grant),
+        Method::SessionRevoke => asked.change(sessions::revoke),
+        Method::SessionDenials => asked.read(sessions::denials),
+        Method::SessionObserve => asked.read(governor::observe),
+        Method::NodeResources => asked.read(governor::resources),
+        Method::SessionRename => asked.change(sessions::rename),
+        Method::SessionArchive => asked.change(sessions::archive),
+        Method::SessionDiff => asked.read(sessions::diff),
+        Method::SessionUndo => asked.change(sessions::undo),
+        Method::SessionPush => asked.change(sessions::push),
+        Method::SessionList => asked.read(sessions::list),
+        Method::SessionShow => asked.read(sessions::show),
+        Method::SessionWait => asked.read(sessions::wait),
+        Method::SessionLogs => asked.read(sessions::logs),
+        Method::TerminalCreate => asked.change(terminals::create),
+        Method::TerminalList => asked.read(terminals::list),
+        Method::TerminalAttach => asked.stream(terminals::attach),
+        Method::TerminalRead => asked.read(terminals::read),
+        Method::TerminalWait => asked.read(terminals::wait),
+        Method::TerminalInputWrite => asked.change(terminals::write),
+        Method::TerminalResize => asked.change(terminals::resize),
+        Method::TerminalSignal => asked.change(terminals::signal),
+        Method::TerminalClose => asked.change(terminals::close),
+        Method::PolicyList => asked.read(policies::list),
+        Method::PolicyShow => asked.read(policies::show),
+        Method::PolicyCheck => asked.read(policies::check),
+        Method::PolicyExplain => asked.read(policies::explain),
+        Method::PolicySuggest => asked.read(policies::suggest),
+        Method::PolicyInit => asked.change(policies::init),
+        Method::PolicyAdmit => asked.change(grants::admit),
+        Method::GrantList => asked.read(grants::list),
+        Method::GrantRevoke => asked.change(grants::revoke),
+        Method::ProjectRegister => asked.change(projects::register),
+        Method::ProjectList => asked.read(projects::list),
+        Method::ProjectShow => asked.read(projects::show),
+        Method::HoldPlace => asked.change(holds::place),
+        Method::HoldRelease => asked.change(holds::release),
+        Method::HoldList => asked.read(holds::list),
+        Method::ReceiptList => asked.read(receipts::list),
+        Method::ReceiptShow => asked.read(receipts::show),
+        Method::ReceiptVerify => asked.read(receipts::verify),
+        Method::EventsRead => asked.read(events::read),
+        Method::NodeStatus => asked.read(node::status),
+        Method::NodeCheck => asked.read(node::check),
+        Method::NodeStop => asked.change(node::stop),
         Method::Doctor
         | Method::Version
         | Method::Help
@@ -96,9 +103,18 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
         | Method::NodeInstall
         | Method::NodeUninstall
         | Method::NodeStart
-        | Method::NodeRestart => Err(unknown_method(name)),
+        | Method::NodeRestart => return Err(unknown_method(name)),
+    };
+    match answering.await? {
+        Answer::Result(result) if method == Method::NodeStop && service.supervisor.has_finished() => {
+            Ok(Answer::Last(result))
+        }
+        answer => Ok(answer),
     }
 }
+
+/// Boxed, or every connection would hold room for the largest, and the optimiser would take many minutes over them all.
+type Answering<'a> = Pin<Box<dyn Future<Output = Result<Answer>> + 'a>>;
 
 struct Asked<'a> {
     call: Call<'a>,
@@ -107,40 +123,40 @@ struct Asked<'a> {
     terms: Terms,
 }
 
-impl Asked<'_> {
+impl<'a> Asked<'a> {
     fn input<O: Operation>(&self) -> Result<O> {
         assert_eq!(self.method, O::METHOD, "a method was given to another's handler");
         serde_json::from_str(self.input).map_err(malformed)
     }
 
-    async fn read<O: Operation>(
+    fn read<O: Operation>(
         self,
-        handler: impl AsyncFnOnce(&Call, O) -> Result<O::Output>,
-    ) -> Result<Answer> {
-        Ok(Answer::Result(raw(&handler(&self.call, self.input()?).await?)))
+        handler: impl AsyncFnOnce(&Call, O) -> Result<O::Output> + 'a,
+    ) -> Answering<'a> {
+        Box::pin(async move { Ok(Answer::Result(raw(&handler(&self.call, self.input()?).await?))) })
     }
 
-    async fn change<O: Operation<Output = Changed<T>>, T: Serialize>(
+    fn change<O: Operation<Output = Changed<T>>, T: Serialize>(
         self,
-        handler: impl AsyncFnOnce(&Change, O) -> Result<T>,
-    ) -> Result<Answer> {
-        let input: O = self.input()?;
-        let change = Change::new(self.call, &input, self.terms);
-        // Boxed, or every connection would hold room for the largest.
-        let handled = async |change: &Change| Box::pin(handler(change, input.clone())).await;
-        change.carry_out(&input, handled).await.map(Answer::Result)
+        handler: impl AsyncFnOnce(&Change, O) -> Result<T> + 'a,
+    ) -> Answering<'a> {
+        Box::pin(async move {
+            let input: O = self.input()?;
+            let change = Change::new(self.call, &input, self.terms)?;
+            let handled = async |change: &Change| handler(change, input.clone()).await;
+            change.carry_out(&input, handled).await.map(Answer::Result)
+        })
     }
 
-    async fn stream<O: Operation>(
-        self,
-        handler: impl AsyncFnOnce(&Change, O) -> Result<()>,
-    ) -> Result<Answer> {
-        let input: O = self.input()?;
-        let change = Change::new(self.call, &input, self.terms);
-        handler(&change, input)
-            .await
-            .inspect_err(|error| change.note_failure(error))
-            .map(|()| Answer::HandedOver)
+    fn stream<O: Operation>(self, handler: impl AsyncFnOnce(&Change, O) -> Result<()> + 'a) -> Answering<'a> {
+        Box::pin(async move {
+            let input: O = self.input()?;
+            let change = Change::new(self.call, &input, self.terms)?;
+            handler(&change, input)
+                .await
+                .inspect_err(|error| change.note_failure(error))
+                .map(|()| Answer::HandedOver)
+        })
     }
 }
 

@@ -19,6 +19,7 @@ mod service;
 mod sessions;
 mod store;
 mod supervisor;
+mod terminals;
 mod text;
 
 use std::io;

@@ -8,7 +8,7 @@ use maia_supervisor_protocol::Request;
 use crate::change::Change;
 use crate::service::Call;
 use crate::store::{Durability, Told};
-use crate::{Result, sessions};
+use crate::{Result, sessions, terminals};
 
 pub(crate) async fn status(call: &Call<'_>, _: Status) -> Result<State> {
     let node = &call.service.node;
@@ -40,17 +40,21 @@ pub(crate) async fn stop(change: &Change<'_>, input: Stop) -> Result<Stopped> {
         ending.retain(|session| session.stop.is_some());
     }
     let left = sessions::end_all(service, &ending, &order).await;
+    if input.sessions {
+        terminals::dismiss(service, |_| true).await;
+    }
 
     let turn = service.supervisor.turn().await;
     sessions::record_foreground(service);
     let _ = service.write(Durability::Synced, |store| store.tell_all(Told::of(Happening::NodeStopped)));
-    let staying: Vec<_> =
+    let mut staying: Vec<_> =
         service.live.keepers.borrow().values().filter_map(|keeper| keeper.sandbox()).collect();
     let stopped = Stopped {
         was_running: true,
         sessions_ended: ending.len() - left.len(),
         sessions_left: staying.len(),
     };
+    staying.extend(service.live.terminals.sandboxes());
     turn.finish(staying, change.connection.share().map_err(Error::during("keep the connection"))?).await?;
     Ok(stopped)
 }

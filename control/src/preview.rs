@@ -41,6 +41,11 @@ pub(crate) fn check(store: &Store, input_digest: &str, effects: &Effects, token:
     Err(Error::new(Code::StalePreview, message, next_step))
 }
 
+/// A digest that only this Node can make, so that it cannot be used to test guesses.
+pub(crate) fn seal(store: &Store, input_digest: &str) -> Result<String> {
+    Ok(hex::encode(signer(store, input_digest, "")?.finalize().into_bytes()))
+}
+
 fn signer(store: &Store, input_digest: &str, claims: &str) -> Result<Hmac<Sha256>> {
     let (secret,): (Vec<u8>,) = store.one("SELECT secret FROM node", [])?;
     let signer = Hmac::<Sha256>::new_from_slice(&secret).expect("HMAC takes a key of any length");

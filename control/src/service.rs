@@ -19,6 +19,7 @@ use crate::governor::Rate;
 use crate::sessions::{Keeper, Unrecorded};
 use crate::store::{Durability, Store};
 use crate::supervisor::Supervisor;
+use crate::terminals::Roster;
 
 /// For the change that made it due to be answered first.
 const CHECKPOINT_DELAY: Duration = Duration::from_millis(10);
@@ -49,6 +50,7 @@ pub(crate) struct Live {
     /// A copy of those in force, so that a launch need not ask the store.
     pub(crate) holds: RefCell<Vec<Hold>>,
     pub(crate) keepers: RefCell<HashMap<SessionId, Rc<Keeper>>>,
+    pub(crate) terminals: Roster,
     pub(crate) unrecorded: Unrecorded,
     pub(crate) commands: RefCell<HashSet<CommandId>>,
     /// Sessions whose workspace is being looked over.

@@ -18,6 +18,7 @@ use crate::narrowing::gather_narrowings;
 use crate::network::settle_network;
 use crate::profile::{MAX_RULES, too_many_rules};
 use crate::resolve::Context;
+use crate::terminal::{TerminalRules, settle_terminal};
 
 /// A compiled policy: the plan, and the reasons behind it.
 #[derive(Debug, Clone)]
@@ -28,6 +29,7 @@ pub struct Policy {
     pub(crate) files: FileRules,
     pub(crate) environment: Environment,
     pub(crate) limits: LimitRules,
+    pub(crate) terminal: TerminalRules,
     pub plan: Plan,
 }
 
@@ -58,6 +60,7 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     let environment =
         environment::build(context, located, &variables, &ceiling.profile.variables, diagnostics);
     let network = settle_network(context, asked, diagnostics);
+    let terminal = settle_terminal(asked, diagnostics);
     let no_limits = flags.no_limits.then(|| flag_origin("no-limits", ""));
     let sources = LimitSources {
         profile: &chain.trusted.limits,
@@ -76,6 +79,7 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
         mounts: Vec::new(),
         network,
         limits: limits::to_plan(&limits),
+        terminal: terminal.iter().map(|(right, _)| *right).collect(),
         environment: environment
             .iter()
             .map(|(name, (value, _))| (Bytes::from(name), Bytes::from(value)))
@@ -90,7 +94,7 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     let profile_name =
         flags.execution_profile.as_ref().map_or(chain.base.name().into(), |it| it.display().to_string());
     let (workspace, sources) = (facts.workspace.root.clone(), chain.sources);
-    let mut policy = Policy { profile_name, workspace, sources, files, environment, limits, plan };
+    let mut policy = Policy { profile_name, workspace, sources, files, environment, limits, terminal, plan };
     let report = policy.report();
     policy.plan.report = serde_json::to_string_pretty(&report).expect("a report is plain data");
     policy.plan.summary = report.summary();

@@ -42,6 +42,7 @@ impl Errand {
             ("GIT_CONFIG_SYSTEM", &settings),
         ];
         Plan {
+            terminal: Vec::new(),
             mounts: mounts::lay_out(context, &files, "{}"),
             network: Default::default(),
             limits,

@@ -11,6 +11,7 @@ use crate::diagnostic::Diagnostics;
 use crate::limits::Limit;
 use crate::network::NetworkKey;
 use crate::profile::{PathRule, Profile, VariableRule};
+use crate::terminal;
 use crate::tree::Access;
 use crate::values::{check_ref, check_variable_name};
 
@@ -35,6 +36,7 @@ pub struct Flags {
     pub publish: Vec<String>,
     pub base: Option<String>,
     pub snapshot: bool,
+    pub terminal_allow: Vec<String>,
 }
 
 pub(crate) fn flag_origin(name: &str, value: impl AsRef<OsStr>) -> Origin {
@@ -100,6 +102,12 @@ impl Flags {
                 let origin = flag_origin(kind.flag(), text);
                 profile.network.extend(diagnostics.keep(&origin, kind.parse(text)).map(|it| (it, origin)));
             }
+        }
+        for text in &self.terminal_allow {
+            let origin = flag_origin(terminal::FLAG, text);
+            profile
+                .terminal
+                .extend(diagnostics.keep(&origin, terminal::parse_right(text)).map(|it| (it, origin)));
         }
         profile
     }

@@ -1,5 +1,6 @@
 //! The keys of a profile. The reader, its suggestions and the JSON Schema all come from this one table.
 
+use maia_plan::TerminalRight;
 use serde_json::{Map, Value, json};
 
 use crate::diagnostic::{Problem, nearest};
@@ -27,6 +28,7 @@ pub(crate) enum Meaning {
     Snapshot,
     Limit(Limit),
     Network(NetworkKey),
+    TerminalRights,
     /// Part of the format, but not something that this version can enforce.
     Unavailable,
 }
@@ -36,6 +38,7 @@ const fn key(name: &'static str, meaning: Meaning, description: &'static str) ->
 }
 
 pub(crate) const NETWORK_SECTION: &str = "network";
+pub(crate) const TERMINAL_SECTION: &str = "terminal";
 
 pub(crate) const PROFILE: &[Key] = &[
     key("$schema", Meaning::Remark, "The schema for an editor to use."),
@@ -53,6 +56,7 @@ pub(crate) const PROFILE: &[Key] = &[
     key("environment", Meaning::Section(ENVIRONMENT), "Variables beyond the built-in allow-list."),
     key("limits", Meaning::Section(LIMITS), "What the Session may use."),
     key(NETWORK_SECTION, Meaning::Section(NETWORK), "What it may reach beyond its own loopback."),
+    key(TERMINAL_SECTION, Meaning::Section(TERMINAL), "What its output may ask of your terminal."),
     key("connection", Meaning::Unavailable, "model connections"),
     key("workspace", Meaning::Section(WORKSPACE), "How its work is kept apart, to be reviewed or undone."),
     key("permission", Meaning::Unavailable, "approval of an agent's tool calls"),
@@ -78,6 +82,9 @@ const NETWORK: &[Key] = &[
         "Ports to offer on the host's loopback: [HOSTPORT:]PORT.",
     ),
 ];
+
+const TERMINAL: &[Key] =
+    &[key("allow", Meaning::TerminalRights, "Control sequences that act on your machine, and are to pass.")];
 
 const WORKSPACE: &[Key] = &[
     key("base", Meaning::Base, "Work in a new worktree and branch made from this ref."),
@@ -141,6 +148,9 @@ fn section_schema(keys: &[Key]) -> Value {
                 json!({ "type": "array", "items": { "type": "string", "minLength": 1 } })
             }
             Meaning::Network(_) => json!({ "type": "array", "items": { "type": ["integer", "string"] } }),
+            Meaning::TerminalRights => {
+                json!({ "type": "array", "items": { "enum": TerminalRight::ALL.map(TerminalRight::name) } })
+            }
             Meaning::Set => json!({ "type": "object", "additionalProperties": { "type": "string" } }),
             Meaning::Limit(Limit::Timeout) => json!({ "type": "string" }),
             Meaning::Limit(_) => json!({ "type": ["number", "string"], "exclusiveMinimum": 0 }),

@@ -36,6 +36,7 @@ mod settings_table;
 mod starter;
 mod suggestions;
 mod summary;
+mod terminal;
 mod toolchains;
 mod tree;
 mod values;
@@ -56,7 +57,7 @@ pub use keys::schema;
 pub use limits::{change_limits, default_limits};
 pub use network::{check_grant, parse_revocation};
 pub use report::{
-    Effect, LimitReport, NetworkReport, NetworkRuleReport, Report, RuleReport, SourceReport, VariableReport,
+    Effect, LimitReport, NetworkReport, Report, RuleReport, SourceReport, SpelledRule, VariableReport,
 };
 pub use settings::{check_variable_names, read_settings};
 pub use settings_table::Settings;

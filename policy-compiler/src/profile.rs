@@ -11,6 +11,7 @@ use crate::jsonc::Document;
 use crate::keys::{self, Key, Meaning};
 use crate::limits::LimitRules;
 use crate::network::NetworkRules;
+use crate::terminal::{TerminalRules, parse_right};
 use crate::tree::Access;
 use crate::values::{check_ref, check_variable_name};
 
@@ -27,6 +28,8 @@ pub(crate) struct Profile {
     pub(crate) network: NetworkRules,
     /// It has the section, even if that is empty.
     pub(crate) speaks_of_network: bool,
+    pub(crate) terminal: TerminalRules,
+    pub(crate) speaks_of_terminal: bool,
     pub(crate) limits: LimitRules,
     pub(crate) base: Option<String>,
     pub(crate) snapshot: Option<bool>,
@@ -60,7 +63,7 @@ impl Profile {
     }
 
     pub(crate) fn rule_count(&self) -> usize {
-        self.paths.len() + self.variables.len() + self.network.len()
+        self.paths.len() + self.variables.len() + self.network.len() + self.terminal.len()
     }
 
     /// Adds the profile that this one extends.
@@ -69,6 +72,8 @@ impl Profile {
         self.variables.splice(0..0, parent.variables);
         self.network.splice(0..0, parent.network);
         self.speaks_of_network |= parent.speaks_of_network;
+        self.terminal.splice(0..0, parent.terminal);
+        self.speaks_of_terminal |= parent.speaks_of_terminal;
         (self.base, self.snapshot) = (self.base.take().or(parent.base), self.snapshot.or(parent.snapshot));
         for (limit, rule) in parent.limits {
             self.limits.entry(limit).or_insert(rule);
@@ -112,6 +117,7 @@ impl Reader<'_> {
             }
             seen.push(key.name);
             self.profile.speaks_of_network |= key.name == keys::NETWORK_SECTION;
+            self.profile.speaks_of_terminal |= key.name == keys::TERMINAL_SECTION;
             self.value(key, &property.value);
         }
     }
@@ -157,6 +163,16 @@ impl Reader<'_> {
                     self.profile.network.extend(self.diagnostics.keep(&origin, rule).map(|it| (it, origin)));
                 }
             }
+            (Meaning::TerminalRights, Value::Array(array)) => {
+                for element in &array.elements {
+                    let Some(name) = self.text(element) else { continue };
+                    let (origin, right) =
+                        (self.document.origin(element), parse_right(&name.to_string_lossy()));
+                    self.profile
+                        .terminal
+                        .extend(self.diagnostics.keep(&origin, right).map(|it| (it, origin)));
+                }
+            }
             (Meaning::Set, Value::Object(object)) => {
                 let mut seen = std::collections::HashSet::new();
                 for property in &object.properties {
@@ -179,7 +195,9 @@ impl Reader<'_> {
             (meaning, _) => {
                 let (kind, example) = match meaning {
                     Meaning::Section(_) | Meaning::Set => ("an object", "{ ... }"),
-                    Meaning::Paths(_) | Meaning::Pass | Meaning::Network(_) => ("a list", "[\"...\"]"),
+                    Meaning::Paths(_) | Meaning::Pass | Meaning::Network(_) | Meaning::TerminalRights => {
+                        ("a list", "[\"...\"]")
+                    }
                     Meaning::Limit(_) => ("a number or a string", "\"...\""),
                     Meaning::Snapshot => ("true or false", "true"),
                     _ => ("a string", "\"...\""),

@@ -17,6 +17,9 @@ pub struct Report {
     pub sources: Vec<SourceReport>,
     pub filesystem: Vec<RuleReport>,
     pub network: NetworkReport,
+    /// What its output may ask of the user's terminal.
+    #[serde(default)]
+    pub terminal: Vec<SpelledRule>,
     /// Names only: a value may be a secret.
     pub environment: Vec<VariableReport>,
     pub limits: Vec<LimitReport>,
@@ -52,22 +55,22 @@ pub enum Effect {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkReport {
-    pub allow: Vec<NetworkRuleReport>,
-    pub host_ports: Vec<NetworkRuleReport>,
-    pub publish: Vec<NetworkRuleReport>,
+    pub allow: Vec<SpelledRule>,
+    pub host_ports: Vec<SpelledRule>,
+    pub publish: Vec<SpelledRule>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct NetworkRuleReport {
+pub struct SpelledRule {
     /// As a profile would write it.
     pub rule: String,
     pub origin: String,
 }
 
-fn spell(rules: &[(impl ToString, Origin)]) -> Vec<NetworkRuleReport> {
+fn spell(rules: &[(impl ToString, Origin)]) -> Vec<SpelledRule> {
     rules
         .iter()
-        .map(|(rule, origin)| NetworkRuleReport { rule: rule.to_string(), origin: origin.to_string() })
+        .map(|(rule, origin)| SpelledRule { rule: rule.to_string(), origin: origin.to_string() })
         .collect()
 }
 
@@ -133,6 +136,9 @@ impl Policy {
                 host_ports: spell(host_ports),
                 publish: spell(publish),
             },
+            terminal: spell(&Vec::from_iter(
+                self.terminal.iter().map(|(right, origin)| (right.name(), origin.clone())),
+            )),
             environment: environment.collect(),
             limits: limits.collect(),
             base: self.plan.wishes.base.clone(),

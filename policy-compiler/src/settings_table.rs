@@ -14,6 +14,8 @@ use crate::values::{parse_duration, parse_number, parse_size};
 pub struct Settings {
     /// For each Session.
     pub max_output_bytes: u64,
+    /// For all terminals together.
+    pub max_terminal_history_bytes: u64,
     pub max_events: u64,
     pub event_retention: Duration,
     pub max_active_sessions: u64,
@@ -34,6 +36,7 @@ pub struct Settings {
 
 pub(crate) const DEFAULTS: Settings = Settings {
     max_output_bytes: 16 << 20,
+    max_terminal_history_bytes: 128 << 20,
     max_events: 1_000_000,
     event_retention: Duration::from_hours(30 * 24),
     max_active_sessions: 8,
@@ -52,9 +55,11 @@ pub(crate) const DEFAULTS: Settings = Settings {
 type Apply = fn(&mut Settings, &str) -> Result<(), Problem>;
 
 #[rustfmt::skip]
-pub(crate) const TABLE: [(&str, &str, Apply); 14] = [
+pub(crate) const TABLE: [(&str, &str, Apply); 15] = [
     ("maxOutput", "MAIA_NODE_MAX_OUTPUT",
         |it, text| size(text, 1 << 10..=1 << 40, "1KiB to 1TiB").map(|value| it.max_output_bytes = value)),
+    ("maxTerminalHistory", "MAIA_NODE_MAX_TERMINAL_HISTORY",
+        |it, text| size(text, 1 << 20..=1 << 40, "1MiB to 1TiB").map(|value| it.max_terminal_history_bytes = value)),
     ("maxEvents", "MAIA_NODE_MAX_EVENTS",
         |it, text| count(text, 1.0..=1e12).map(|value| it.max_events = value)),
     ("eventRetention", "MAIA_NODE_EVENT_RETENTION",

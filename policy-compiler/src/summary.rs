@@ -1,6 +1,6 @@
 //! A policy in a few words, for an agent inside the Session.
 
-use crate::report::{Effect, NetworkRuleReport, Report};
+use crate::report::{Effect, Report, SpelledRule};
 
 /// A policy can have thousands of rules, and its reader pays for each word.
 const LONGEST_LIST: usize = 24;
@@ -17,7 +17,7 @@ impl Report {
             let rules = self.filesystem.iter().filter(|rule| effects.contains(&rule.access));
             rules.map(|rule| rule.path.escape_debug().to_string()).collect()
         };
-        let ports = |rules: &[NetworkRuleReport]| rules.iter().map(|it| it.rule.clone()).collect();
+        let ports = |rules: &[SpelledRule]| rules.iter().map(|it| it.rule.clone()).collect();
         let lists: [(_, Vec<String>); 8] = [
             ("It can write", paths(&[Effect::Write])),
             (

@@ -142,3 +142,12 @@ pub fn run_on(processors: impl Iterator<Item = usize>) -> io::Result<()> {
     processors.take_while(|number| *number < CpuSet::MAX_CPU).for_each(|number| set.set(number));
     Ok(rustix::thread::sched_setaffinity(None, &set)?)
 }
+
+/// Gives the kernel back the pages that the allocator holds free.
+pub fn release_memory() {
+    // SAFETY: malloc_trim takes the allocator's own lock, and touches no memory that is in use.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -163,7 +163,9 @@ impl Launches {
         };
         let run = match &holder {
             Holder::Caller { .. } => 1,
-            Holder::Keeper { run, recorded } if recorded.place == place && recorded.policy == plan.report => {
+            Holder::Keeper { run, recorded, .. }
+                if recorded.place == place && recorded.policy == plan.report =>
+            {
                 *run
             }
             Holder::Keeper { .. } => {
@@ -239,6 +241,8 @@ impl Launches {
             view_count,
             has_tripwire,
             purpose,
+            rights: plan.terminal.clone(),
+            terminal: if let Holder::Keeper { terminal, .. } = holder { terminal } else { None },
         };
         let others = tripwire.iter().flatten().chain(&listeners).chain(&for_keeper).map(AsFd::as_fd);
         let for_keeper = Vec::from_iter(views.iter().map(AsFd::as_fd).chain(others));

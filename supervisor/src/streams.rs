@@ -28,7 +28,7 @@ impl Wiring {
         view: impl FnOnce(BorrowedFd) -> Option<InputView>,
     ) -> Result<Self, Error> {
         let Holder::Caller { streams: asked, .. } = holder else {
-            return Self::to_keeper(passed).map_err(Error::during("make the Session's pipe"));
+            return Self::to_keeper(holder, passed).map_err(Error::during("make the Session's pipe"));
         };
         let (mut for_keeper, mut streams) = (passed, asked.to_plan());
         let mut for_command = for_keeper.split_off(2);
@@ -46,16 +46,18 @@ impl Wiring {
         Ok(Self { manner: Manner::Foreground, streams, for_command, for_keeper })
     }
 
-    /// One pipe keeps output and errors in the order in which they were written.
-    fn to_keeper(mut for_keeper: Vec<OwnedFd>) -> io::Result<Self> {
-        let ((reader, writer), (outside, inside)) = (shareable_pipe(0o666)?, UnixStream::pair()?);
-        for_keeper.extend([reader, outside.into()]);
-        let for_command = vec![writer.try_clone()?, writer, inside.into()];
-        Ok(Self {
-            manner: Manner::Background,
-            streams: [Stream::Null, Stream::Pipe, Stream::Pipe],
-            for_command,
-            for_keeper,
-        })
+    fn to_keeper(holder: &Holder, mut for_keeper: Vec<OwnedFd>) -> io::Result<Self> {
+        let (streams, mut for_command) = if let Holder::Keeper { terminal: Some(_), .. } = holder {
+            ([Stream::Terminal; 3], Vec::new())
+        } else {
+            // One pipe keeps output and errors in the order in which they were written.
+            let (reader, writer) = shareable_pipe(0o666)?;
+            for_keeper.push(reader);
+            ([Stream::Null, Stream::Pipe, Stream::Pipe], vec![writer.try_clone()?, writer])
+        };
+        let (outside, inside) = UnixStream::pair()?;
+        for_keeper.push(outside.into());
+        for_command.push(inside.into());
+        Ok(Self { manner: Manner::Background, streams, for_command, for_keeper })
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod policy;
 pub(crate) mod records;
 pub(crate) mod session;
+pub(crate) mod terminal;
 
 use std::ffi::OsString;
 
@@ -12,6 +13,7 @@ use maia_api::{Code, CommandId, Error, Method};
 use self::policy::{Policy, PolicyCommand};
 use self::records::{EventsCommand, HoldCommand, ProjectCommand, ReceiptCommand};
 use self::session::{Listing, SessionCommand};
+use self::terminal::{Attach, TerminalCommand};
 use crate::print::{Printer, status};
 
 pub(crate) const FIRST_STEPS: &str = "\
@@ -65,6 +67,11 @@ pub(crate) enum Command {
     /// Start, watch and stop commands that run in the background
     #[command(subcommand)]
     Session(SessionCommand),
+    /// Shells and full-screen programs that you can leave, come back to and script
+    #[command(subcommand)]
+    Terminal(TerminalCommand),
+    /// Short for `terminal attach`. Of a Session that is no terminal, it follows the output
+    Attach(Attach),
     /// Short for `session list`
     Ps(Listing),
     /// Short for `session denials`

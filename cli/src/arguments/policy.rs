@@ -107,6 +107,9 @@ pub(crate) struct Policy {
     /// Record the checkout first, for `session diff` and `session undo`
     #[arg(long)]
     snapshot: bool,
+    /// Let its output use clipboard-write, clipboard-read, file-transfer or notifications in your terminal
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    terminal_allow: Vec<String>,
     /// Pass or set a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -157,6 +160,7 @@ impl From<Policy> for Flags {
             publish: policy.publish,
             base: policy.base,
             snapshot: policy.snapshot,
+            terminal_allow: policy.terminal_allow,
         }
     }
 }

@@ -16,15 +16,8 @@ pub(crate) enum SessionCommand {
     #[command(about = Method::SessionCreate.summary())]
     #[command(after_help = "Example: maia session create --title tests --memory 4G -- cargo test")]
     Create {
-        /// A name to refer to it by
-        #[arg(long)]
-        title: Option<String>,
-        /// A label to find it by
-        #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
-        label: Vec<(String, String)>,
-        /// If there is no room, wait for it in the queue
-        #[arg(long)]
-        queue: bool,
+        #[command(flatten)]
+        entry: Entry,
         /// The program and its arguments
         #[arg(trailing_var_arg = true, required = true)]
         command: Vec<OsString>,
@@ -54,6 +47,8 @@ pub(crate) enum SessionCommand {
     },
     #[command(about = Method::SessionLogs.summary(), after_help = "Example: maia session logs last --follow")]
     Logs(Logs),
+    /// The same as `maia attach`
+    Attach(super::terminal::Attach),
     #[command(about = Method::SessionExec.summary())]
     #[command(after_help = "Example: maia session exec server -- curl localhost:8000")]
     Exec {
@@ -153,6 +148,19 @@ pub(crate) enum SessionCommand {
         #[arg(long)]
         discard_output: bool,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct Entry {
+    /// A name to refer to it by
+    #[arg(long)]
+    pub(crate) title: Option<String>,
+    /// A label to find it by
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    pub(crate) label: Vec<(String, String)>,
+    /// If there is no room, wait for it in the queue
+    #[arg(long)]
+    pub(crate) queue: bool,
 }
 
 #[derive(Args)]

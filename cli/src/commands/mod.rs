@@ -9,6 +9,7 @@ mod node;
 mod policy;
 mod records;
 mod session;
+mod terminal;
 
 use maia_api::node::{Version, Versioned};
 use maia_api::{Caller, CommandId, Operation, Request};
@@ -38,6 +39,8 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
         Some(Command::Exec(launch)) => return hints::launch(launch, console),
         Some(Command::Doctor) => return doctor::run(printer),
         Some(Command::Session(command)) => return session::run(command, console),
+        Some(Command::Terminal(command)) => return terminal::run(command, console),
+        Some(Command::Attach(asked)) => return terminal::attach_or_follow(asked, console),
         Some(Command::Ps(listing)) => session::list(listing, console),
         Some(Command::Why { session }) => session::denials(session, console),
         Some(Command::Top) => crate::top::run(printer),

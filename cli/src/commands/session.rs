@@ -13,7 +13,9 @@ use super::{Console, call, follow, hints};
 use crate::Result;
 use crate::arguments::Paging;
 use crate::arguments::policy::Limits;
-use crate::arguments::session::{Again, Consequential, Hosts, Listing, Reference, SessionCommand, Target};
+use crate::arguments::session::{
+    Again, Consequential, Entry, Hosts, Listing, Reference, SessionCommand, Target,
+};
 use crate::node::{Client, caller, whereabouts};
 use crate::print::{Printer, emit, notice, status, views};
 
@@ -22,7 +24,7 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
     let split = |it: Target| (it.reference.session, it.revision.expected_revision, it.changing);
     let brief = |changed: &maia_api::Changed<One>| views::session::brief(&changed.result.session);
     match command {
-        SessionCommand::Create { title, label, queue, command, changing, policy } => {
+        SessionCommand::Create { entry: Entry { title, label, queue }, command, changing, policy } => {
             let arguments = command.into_iter().map(Bytes).collect();
             let input = Create {
                 arguments,
@@ -31,19 +33,7 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
                 labels: label.into_iter().collect(),
                 queue,
             };
-            console.change(input, Some(caller()?), changing, |it| {
-                it.result
-                    .session
-                    .waiting_for
-                    .iter()
-                    .for_each(|gate| notice(&format!("queued, waiting for {gate}")));
-                it.result
-                    .session
-                    .shares_checkout_with
-                    .iter()
-                    .for_each(|other| notice(&work::sharing(*other)));
-                format!("{}\n", it.result.session.id)
-            })
+            console.change(input, Some(caller()?), changing, |it| created(&it.result.session))
         }
         SessionCommand::List(listing) => list(listing, console),
         SessionCommand::Show(Reference { session }) => {
@@ -55,6 +45,7 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             return Ok(if exit_status { status_of(&ended.session) } else { 0 });
         }
         SessionCommand::Logs(logs) => follow::logs(logs, console.printer),
+        SessionCommand::Attach(asked) => return super::terminal::attach_or_follow(asked, console),
         SessionCommand::Exec { reference, command } => {
             return hints::enter(reference.session, command, console);
         }
@@ -136,10 +127,21 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
     .map(|()| 0)
 }
 
+/// Its ID, after anything that its creator should know.
+pub(super) fn created(session: &Session) -> String {
+    session.waiting_for.iter().for_each(|gate| notice(&format!("queued, waiting for {gate}")));
+    session.shares_checkout_with.iter().for_each(|other| notice(&work::sharing(*other)));
+    format!("{}\n", session.id)
+}
+
+impl From<Listing> for List {
+    fn from(Listing { all, project, state, label, paging: Paging { limit, after } }: Listing) -> Self {
+        Self { project, all, state, labels: label.into_iter().collect(), limit, after }
+    }
+}
+
 pub(super) fn list(listing: Listing, console: Console) -> Result<()> {
-    let Listing { all, project, state, label, paging: Paging { limit, after } } = listing;
-    let input = List { project, all, state, labels: label.into_iter().collect(), limit, after };
-    console.read(input, whereabouts(), views::session::listed)
+    console.read(List::from(listing), whereabouts(), views::session::listed)
 }
 
 fn diff(session: String, stat: bool, console: Console) -> Result<()> {
@@ -166,7 +168,7 @@ pub(super) fn denials(session: String, console: Console) -> Result<()> {
 }
 
 /// Across a restart of the Node, the Session and the deadline stay the same.
-fn wait(input: Wait) -> Result<One> {
+pub(super) fn wait(input: Wait) -> Result<One> {
     let began = Instant::now();
     let session = call(Request::new(Show { session: input.session }, whereabouts()))?.session.id.to_string();
     Client::default().call(|| {
@@ -176,7 +178,7 @@ fn wait(input: Wait) -> Result<One> {
 }
 
 /// What `maia exec` would have exited with.
-fn status_of(session: &Session) -> u8 {
+pub(super) fn status_of(session: &Session) -> u8 {
     let end = session.end.as_ref();
     let own = end.and_then(|end| end.exit_code.or(end.signal.map(status::of_signal)));
     match (own, end.and_then(|end| end.error.as_ref())) {

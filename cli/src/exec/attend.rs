@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use maia_api::exec::{End, Event, Input, Instruction, Output};
 use maia_api::{Code, Error, Reply};
 use maia_channel::{Channel, JsonLines, Ready};
+use maia_plan::TerminalRight;
 use nix::sys::signal::Signal;
 use rustix::event::PollFlags;
 use rustix::termios::SpecialCodeIndex;
@@ -28,7 +29,7 @@ pub(super) fn attend(
     signals: Signals,
     aftermath: &mut Aftermath,
 ) -> Result<End, Error> {
-    wait_for_start(&mut channel, &signals)?;
+    let rights = wait_for_start(&mut channel, &signals)?;
     let mut attendant = Attendant {
         channel,
         streams,
@@ -39,11 +40,12 @@ pub(super) fn attend(
         is_suspending: false,
         is_interrupted: false,
     };
-    let end = attendant.begin().and_then(|()| attendant.run(aftermath));
+    let end = attendant.begin(rights).and_then(|()| attendant.run(aftermath));
     attendant.finish(end, aftermath)
 }
 
-fn wait_for_start(channel: &mut KeeperChannel, signals: &Signals) -> Result<(), Error> {
+/// Returns what the command may ask of the terminal.
+fn wait_for_start(channel: &mut KeeperChannel, signals: &Signals) -> Result<Vec<TerminalRight>, Error> {
     let reading = |descriptor| (descriptor, PollFlags::IN);
     while poll(&[reading(channel.as_fd()), reading(signals.as_fd())], None)?[0].is_empty() {
         if poll(&[reading(channel.as_fd())], Some(Instant::now() + PATIENCE))?[0].is_empty()
@@ -52,9 +54,13 @@ fn wait_for_start(channel: &mut KeeperChannel, signals: &Signals) -> Result<(), 
             signals.suffer(signal, Reach::ThisProcess);
         }
     }
-    match channel.expect().map_err(|_| lost())?.0? {
-        Event::Started => Ok(()),
-        _ => Err(node::unexpected()),
+    let mut rights = Vec::new();
+    loop {
+        match channel.expect().map_err(|_| lost())?.0? {
+            Event::Rights(given) => rights = given,
+            Event::Started => return Ok(rights),
+            _ => return Err(node::unexpected()),
+        }
     }
 }
 
@@ -73,12 +79,14 @@ struct Attendant {
 }
 
 impl Attendant {
-    fn begin(&mut self) -> Result<(), Error> {
+    fn begin(&mut self, rights: Vec<TerminalRight>) -> Result<(), Error> {
         if let Some(caller) = self.streams.terminal {
             let is_alone = self.streams.input_kind == Input::Terminal
                 && self.streams.output_kinds[0] == Output::Terminal;
-            let terminal =
-                self.channel.take_descriptor().and_then(|master| Terminal::new(caller, master, is_alone));
+            let terminal = self
+                .channel
+                .take_descriptor()
+                .and_then(|master| Terminal::new(caller, master, is_alone, rights));
             self.terminal = Some(terminal.map_err(Error::during("set up the terminal"))?);
             self.tell(Instruction::Proceed);
         }
@@ -105,7 +113,7 @@ impl Attendant {
                             (aftermath.missed, aftermath.is_cut_short) = (paths, is_cut_short)
                         }
                         Event::Review(session) => aftermath.review = Some(session),
-                        Event::Started => return Err(node::unexpected()),
+                        Event::Rights(_) | Event::Started => return Err(node::unexpected()),
                     },
                     Ready::Nothing => has_news = false,
                     Ready::Closed => return Err(lost()),

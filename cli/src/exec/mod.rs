@@ -14,12 +14,13 @@ use std::os::fd::AsFd;
 
 use maia_api::denial::Denied;
 use maia_api::exec::{End, Enter, Event, Exec, Input, Output};
-use maia_api::{Code, Error, Operation, Request};
+use maia_api::{Error, Operation, Request};
 use maia_plan::Bytes;
 use maia_plan::watched::Miss;
 use maia_policy_compiler::Flags;
 use nix::sys::signal::Signal;
 
+pub(crate) use self::output::write_all;
 use self::signals::{Reach, Signals};
 use self::streams::Streams;
 use crate::node::{self, Connection};
@@ -71,15 +72,7 @@ fn run<O: Operation>(
     let signals = Signals::catch().map_err(Error::during("catch signals"))?;
     connection.send(&request, &Vec::from_iter(passed.iter().map(AsFd::as_fd)))?;
     drop(passed);
-    match attend::attend(connection.0.into_stage(), streams, signals, aftermath)? {
-        End::Exited(status) => Ok(status),
-        End::Signalled(signal) => Ok(status::of_signal(signal)),
-        End::TimedOut => Err(Error::new(
-            Code::TimedOut,
-            "the command reached its time limit",
-            "allow longer with --timeout",
-        )),
-    }
+    status::of_end(attend::attend(connection.0.into_stage(), streams, signals, aftermath)?)
 }
 
 /// With no input and no output.

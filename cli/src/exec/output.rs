@@ -91,7 +91,7 @@ impl OutputRelay {
 }
 
 /// Also where `target` does not block.
-pub(super) fn write_all(target: BorrowedFd, mut bytes: &[u8]) -> Result<()> {
+pub(crate) fn write_all(target: BorrowedFd, mut bytes: &[u8]) -> Result<()> {
     while !bytes.is_empty() {
         match rustix::io::write(target, bytes) {
             Err(Errno::AGAIN) => wait_for_room(target)?,

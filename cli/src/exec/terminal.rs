@@ -5,6 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use maia_channel::descriptor_path;
+use maia_plan::TerminalRight;
+use maia_terminal::Filter;
 use rustix::event::PollFlags;
 use rustix::fs::{FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
@@ -36,6 +38,7 @@ pub(super) struct Terminal {
     caller: OwnedFd,
     master: OwnedFd,
     sharing: Sharing,
+    filter: Filter,
     /// The caller's modes, while they are changed.
     saved: Option<Termios>,
     /// Read from the caller, and not yet taken by the master.
@@ -46,7 +49,12 @@ pub(super) struct Terminal {
 
 impl Terminal {
     /// `is_alone` says that both the command's input and its output are the terminal.
-    pub(super) fn new(caller: BorrowedFd, master: OwnedFd, is_alone: bool) -> io::Result<Self> {
+    pub(super) fn new(
+        caller: BorrowedFd,
+        master: OwnedFd,
+        is_alone: bool,
+        rights: Vec<TerminalRight>,
+    ) -> io::Result<Self> {
         // A description of its own can be non-blocking. After `su` the device cannot be opened again.
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let caller = rustix::fs::open(descriptor_path(caller), flags, Mode::empty())
@@ -57,8 +65,16 @@ impl Terminal {
 
         let mut modes = tcgetattr(&caller)?;
         let (saved, typed, last_typed) = Default::default();
-        let mut terminal =
-            Self { caller, master, sharing: Sharing::Alone, saved, typed, last_typed, resting_until: None };
+        let mut terminal = Self {
+            caller,
+            master,
+            sharing: Sharing::Alone,
+            filter: Filter::new(rights),
+            saved,
+            typed,
+            last_typed,
+            resting_until: None,
+        };
         let is_foreground = terminal.is_foreground();
         let is_alone = is_alone && (!is_foreground || terminal.lock());
         if !(is_alone && is_foreground) {
@@ -202,18 +218,17 @@ impl Terminal {
         true
     }
 
-    fn show(&self, output: &[u8]) {
+    fn show(&mut self, output: &[u8]) {
+        let output = self.filter.pass(output);
         let adds_returns =
             |modes: Termios| modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR);
         let is_raw = matches!(self.sharing, Sharing::Alone) && self.saved.is_some();
         // A terminal that has gone is noticed by polling.
         let _ = if !is_raw && tcgetattr(&self.caller).is_ok_and(adds_returns) {
             // The Session's terminal has put a return before each newline, and the caller's is about to.
-            let is_doubled = |at: usize| output[at..].starts_with(b"\r\n");
-            let kept: Vec<_> = (0..output.len()).filter(|at| !is_doubled(*at)).map(|at| output[at]).collect();
-            write_all(self.caller.as_fd(), &kept)
+            write_all(self.caller.as_fd(), output.replace("\r\n", "\n").as_bytes())
         } else {
-            write_all(self.caller.as_fd(), output)
+            write_all(self.caller.as_fd(), output.as_bytes())
         };
     }
 }

@@ -1,6 +1,7 @@
 //! The exit status for each error.
 
-use maia_api::Code;
+use maia_api::exec::End;
+use maia_api::{Code, Error};
 
 pub(crate) fn of(code: Code) -> u8 {
     match code {
@@ -10,6 +11,7 @@ pub(crate) fn of(code: Code) -> u8 {
         | Code::CommandConflict
         | Code::ConfirmationRequired
         | Code::WrongState
+        | Code::NotATerminal
         | Code::PolicyInvalid
         | Code::ConfigurationInvalid => 64,
         Code::IncompatibleVersion | Code::IncompatibleStore | Code::UnknownMethod => 65,
@@ -43,6 +45,18 @@ pub(crate) fn of_launch(code: Code) -> u8 {
         Code::CommandNotExecutable => 126,
         Code::CommandNotFound => 127,
         _ => 125,
+    }
+}
+
+pub(crate) fn of_end(end: End) -> Result<u8, Error> {
+    match end {
+        End::Exited(status) => Ok(status),
+        End::Signalled(signal) => Ok(of_signal(signal)),
+        End::TimedOut => Err(Error::new(
+            Code::TimedOut,
+            "the command reached its time limit",
+            "allow longer with --timeout",
+        )),
     }
 }
 

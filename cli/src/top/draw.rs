@@ -46,7 +46,7 @@ pub(super) fn draw(frame: &mut Frame, model: &Model) {
                 Paragraph::new(plain(&notes.join(". "))).wrap(Wrap { trim: true }).yellow(),
                 note,
             );
-            "↑↓ choose  enter open  p pause  x stop  s sort  r reverse  q quit"
+            "↑↓ choose  enter open  t terminal  p pause  x stop  s sort  r reverse  q quit"
         }
         Screen::Session { id, details, output } => {
             let rows = details.lines().count() as u16;

@@ -4,6 +4,7 @@ mod draw;
 mod model;
 
 use std::io::{self, IsTerminal};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -53,7 +54,11 @@ fn watch(terminal: &mut DefaultTerminal, client: &mut Client, mut model: Model) 
     signals.thread_block().map_err(Error::during("catch signals"))?;
     let (keys, caught) = (sender.clone(), sender.clone());
     std::thread::spawn(move || signals.wait().is_ok_and(|_| caught.send(News::Signal).is_ok()));
-    std::thread::spawn(move || while keys.send(News::Terminal(event::read())).is_ok() {});
+    // It reads on only when told to, so that it takes no key from a terminal that has been opened.
+    let (read_on, permits) = mpsc::channel();
+    std::thread::spawn(
+        move || while keys.send(News::Terminal(event::read())).is_ok() && permits.recv().is_ok() {},
+    );
     let mut due = Instant::now() + REFRESH;
     loop {
         if let Screen::Session { id, details, output } = &mut model.screen {
@@ -63,9 +68,15 @@ fn watch(terminal: &mut DefaultTerminal, client: &mut Client, mut model: Model) 
         match news.recv_timeout(due.saturating_duration_since(Instant::now())) {
             Ok(News::Terminal(event)) => {
                 let key = event.map_err(Error::during("read the keyboard"))?.as_key_press_event();
-                if key.is_some_and(|key| !press(key, &mut model, &sender)) {
+                if let Some(words) = key.and_then(|key| terminal_asked_for(key, &model, client)) {
+                    (model.message, due) = (
+                        step_aside(terminal, &words).map_err(Error::during("open the terminal"))?,
+                        Instant::now(),
+                    );
+                } else if key.is_some_and(|key| !press(key, &mut model, &sender)) {
                     return Ok(());
                 }
+                let _ = read_on.send(());
             }
             Ok(News::Signal) => return Ok(()),
             Ok(News::Done(message)) => (model.message, due) = (Some(message), Instant::now()),
@@ -75,6 +86,33 @@ fn watch(terminal: &mut DefaultTerminal, client: &mut Client, mut model: Model) 
             }
         }
     }
+}
+
+/// The words of the `maia terminal` command that `key` stands for, if it stands for one.
+fn terminal_asked_for(key: KeyEvent, model: &Model, client: &mut Client) -> Option<[String; 2]> {
+    match key.code {
+        _ if model.stop_asked.is_some() || model.screen != Screen::List => None,
+        KeyCode::Char('t') => Some(["create", "--attach"].map(Into::into)),
+        KeyCode::Enter | KeyCode::Char('a') => {
+            let session = model.chosen()?.id.to_string();
+            let shown: Shown = client.call(|| Request::new(Show { session: session.clone() }, None)).ok()?;
+            shown.session.terminal.map(|_| ["attach".into(), session])
+        }
+        _ => None,
+    }
+}
+
+/// In a process of its own, which has the keyboard and its signals to itself. Returns its last notice or its error.
+fn step_aside(terminal: &mut DefaultTerminal, words: &[String]) -> io::Result<Option<String>> {
+    terminal.show_cursor().and_then(|()| ratatui::try_restore())?;
+    let mut command = Command::new(std::env::current_exe()?);
+    let ran = command.arg("terminal").args(words).stdin(Stdio::inherit()).stdout(Stdio::inherit()).output();
+    *terminal = ratatui::try_init()?;
+    Ok(String::from_utf8_lossy(&ran?.stderr)
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("maia: "))
+        .map(Into::into))
 }
 
 /// Its record and the end of its output, as text.

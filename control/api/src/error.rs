@@ -30,6 +30,7 @@ pub enum Code {
     CommandConflict,
     ConfirmationRequired,
     WrongState,
+    NotATerminal,
     PolicyInvalid,
     ConfigurationInvalid,
     IncompatibleVersion,

@@ -1,7 +1,7 @@
 //! Commands in the foreground. After the request, the caller sends [`Instruction`]s and gets [`Event`]s.
 
-use maia_plan::Bytes;
 use maia_plan::watched::Miss;
+use maia_plan::{Bytes, TerminalRight};
 use maia_policy_compiler::Flags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -96,6 +96,8 @@ pub enum Instruction {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Event {
+    /// Before the start, if the command may ask anything of the caller's terminal.
+    Rights(Vec<TerminalRight>),
     /// Comes with the terminal's master if there is a terminal, then the view of the file if one was made.
     Started,
     Stopped,

@@ -19,6 +19,7 @@ pub mod receipt;
 mod registry;
 pub mod resources;
 pub mod session;
+pub mod terminal;
 mod values;
 mod wire;
 pub mod work;

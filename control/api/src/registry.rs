@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     Changed, List, denial, event, exec, hold, network, node, policy, project, receipt, resources, session,
-    work,
+    terminal, work,
 };
 
 /// An operation's input.
@@ -119,6 +119,25 @@ operations! {
     SessionExec "session.exec" Stream exec::Enter => exec::Event,
         "Run another command in a running Session's sandbox";
 
+    TerminalCreate "terminal.create" Change terminal::Create => Changed<session::One>,
+        "Start your shell, or a command, in a contained terminal that you can leave and come back to";
+    TerminalList "terminal.list" Read terminal::List => session::Listed,
+        "List this Project's terminals, newest first";
+    TerminalAttach "terminal.attach" Stream terminal::Attach => terminal::Event,
+        "Show a terminal in yours, and type into it";
+    TerminalRead "terminal.read" Read terminal::Read => terminal::Text,
+        "Print a terminal's history, or its screen, as plain text";
+    TerminalWait "terminal.wait" Read terminal::Wait => terminal::Waited,
+        "Wait until a terminal has printed something, or its program has ended";
+    TerminalInputWrite "terminal.input.write" Change terminal::Write => Changed<terminal::Steered>,
+        "Type text and keys into a terminal";
+    TerminalResize "terminal.resize" Change terminal::Resize => Changed<terminal::Steered>,
+        "Change a terminal's size";
+    TerminalSignal "terminal.signal" Change terminal::Signal => Changed<terminal::Steered>,
+        "Send a signal to the job in a terminal's foreground";
+    TerminalClose "terminal.close" Change terminal::Close => Changed<session::One>,
+        "Hang up a terminal, end all that runs in it, and forget its history";
+
     PolicyList "policy.list" Read policy::List => List<policy::ListedProfile>,
         "List the profiles that have names";
     PolicyShow "policy.show" Read policy::Show => policy::Report,
@@ -193,7 +212,12 @@ impl Method {
     /// Whether the same input means something else in another folder.
     pub fn depends_on_folder(self) -> bool {
         use Method::*;
-        matches!(self, Exec | SessionCreate | PolicyInit | PolicyAdmit | ProjectRegister)
+        matches!(self, Exec | SessionCreate | TerminalCreate | PolicyInit | PolicyAdmit | ProjectRegister)
+    }
+
+    /// Whether its input could be guessed from a plain digest, as a typed password could.
+    pub fn may_carry_secret(self) -> bool {
+        self == Self::TerminalInputWrite
     }
 
     /// These keep their form, so that any version can see and stop a Node of any other.

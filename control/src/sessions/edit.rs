@@ -9,7 +9,7 @@ use super::queries::find;
 use super::record::Kept;
 use super::work::put_away;
 use crate::change::{Change, check_revision};
-use crate::{Result, text};
+use crate::{Result, terminals, text};
 
 /// The Session that a change is about, if it is as the caller expects.
 pub(super) fn target(change: &Change, reference: &str, expected_revision: Option<u64>) -> Result<Kept> {
@@ -69,5 +69,6 @@ pub(crate) async fn archive(change: &Change<'_>, input: Archive) -> Result<One> 
             kept.save(store, Happening::SessionArchived)
         })?;
     }
+    terminals::dismiss(change.service, |session| session == id).await;
     Ok(One { session: kept.session })
 }

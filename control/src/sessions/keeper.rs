@@ -9,7 +9,7 @@ use std::time::Duration;
 use maia_api::denial::Denials;
 use maia_api::resources::{Gate, GateName};
 use maia_api::session::{End, Enforcement, Mode, Reason, StopOrder};
-use maia_api::{Code, Error, SessionId, Time};
+use maia_api::{Code, Error, Method, SessionId, Time};
 use maia_channel::{JsonLines, pending};
 use maia_supervisor_protocol::SandboxId;
 use maia_supervisor_protocol::output::Status;
@@ -51,7 +51,7 @@ impl Keeper {
         Rc::new(Self { link: Link::new(visit), sandbox, finished, gauge, denials, is_followed, unanswered })
     }
 
-    pub(super) fn of(service: &Service, id: SessionId) -> Option<Rc<Self>> {
+    pub(crate) fn of(service: &Service, id: SessionId) -> Option<Rc<Self>> {
         service.live.keepers.borrow().get(&id).cloned()
     }
 
@@ -95,7 +95,10 @@ impl Keeper {
     /// A keeper that has gone is noticed by reading.
     pub(super) fn stop(&self, order: &StopOrder) {
         let grace_ms = order.deadline().0.saturating_sub(Time::now().0).min(order.grace.0.as_millis() as u64);
-        drop(self.link.channel.borrow().try_send(&Request::Stop { grace_ms, note: json(order) }, &[]));
+        let closes = order.method == Method::TerminalClose.name();
+        drop(
+            self.link.channel.borrow().try_send(&Request::Stop { grace_ms, note: json(order), closes }, &[]),
+        );
     }
 
     /// Has the waiters woken when more than `written` bytes of output are there.
@@ -141,6 +144,7 @@ impl Keeper {
                     service.live.changed.notify_waiters();
                 }
                 Ok(Some(News::Hello(hello))) => self.gauge.borrow_mut().writable = hello.writable,
+                Ok(Some(News::Terminal(_))) => {}
                 // What cannot be understood is no proof that the Session has ended.
                 Err(error) if error.kind() == ErrorKind::InvalidData => {}
                 Ok(None) | Err(_) => break None,

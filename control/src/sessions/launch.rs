@@ -5,6 +5,7 @@ use std::time::Duration;
 use maia_api::event::Happening;
 use maia_api::resources::Gate;
 use maia_api::session::{Create, Mode, One, Reason, Resume, Start, State};
+use maia_api::terminal::Size;
 use maia_api::{Caller, Code, Error, SessionId};
 use tokio::time::Instant;
 
@@ -17,7 +18,7 @@ use super::tracking::Tracking;
 use crate::change::{Change, check_revision};
 use crate::service::Service;
 use crate::store::Durability;
-use crate::{Result, text};
+use crate::{Result, terminals, text};
 
 /// For a launch to be answered, before its caller is told that the outcome is unknown.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,12 +27,23 @@ fn patience(may_queue: bool) -> Patience {
     if may_queue { Patience::Queue } else { Patience::Refuse }
 }
 
-async fn prepare(change: &Change<'_>, caller: Caller, recipe: Recipe) -> Result<Run> {
-    let origin = Origin::new(change, Mode::Background, &caller.folder, &recipe.arguments)?;
+async fn prepare(
+    change: &Change<'_>,
+    mut caller: Caller,
+    recipe: Recipe,
+    terminal: Option<Size>,
+) -> Result<Run> {
+    let mut origin = Origin::new(change, Mode::Background, &caller.folder, &recipe.arguments)?;
+    origin.terminal = terminal.inspect(|_| terminals::describe_terminal(&mut caller));
     Run::prepare(change.service, caller, recipe, origin).await
 }
 
 pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
+    create_as(change, input, None).await
+}
+
+/// With a size, it is a terminal.
+pub(crate) async fn create_as(change: &Change<'_>, input: Create, terminal: Option<Size>) -> Result<One> {
     let (service, Create { arguments, policy: flags, title, labels, queue }) = (change.service, input);
     if let Some(id) = change.earlier() {
         return take_up(change, service.store.get(id)?, patience(queue)).await;
@@ -42,7 +54,7 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
     let caller = change.caller()?;
     let passed = flags.env.iter().filter(|name| caller.variable(name).is_some()).cloned().collect();
     let (id, run) =
-        (SessionId::random(), prepare(change, caller, Recipe { arguments, flags, passed }).await?);
+        (SessionId::random(), prepare(change, caller, Recipe { arguments, flags, passed }, terminal).await?);
     let (run, tracking) = match run.wishes.base.clone() {
         None => (Ok(run), None),
         Some(base) => {
@@ -51,7 +63,7 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
             let (mut caller, Run { mut recipe, resolved, .. }) = (change.caller()?, run);
             let (moved, named) = ((&mut caller, &mut recipe.flags), (id, title.as_deref()));
             let tracking = Tracking::worktree(service, moved, &resolved.place, named, &base).await?;
-            (prepare(change, caller, recipe).await, Some(tracking))
+            (prepare(change, caller, recipe, terminal).await, Some(tracking))
         }
     };
     let recorded = run.and_then(|run| {
@@ -149,7 +161,7 @@ async fn prepare_again(change: &Change<'_>, kept: &Kept) -> Result<Run> {
         let message = format!("the Session was given the variable {}, which is not set now", name.display());
         return Err(Error::invalid(message, "set it; Maia does not store the values that it passes"));
     }
-    let run = prepare(change, caller, recipe).await?;
+    let run = prepare(change, caller, recipe, session.terminal).await?;
     kept.check_workspace(&run.resolved).map(|()| run)
 }
 

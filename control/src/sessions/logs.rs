@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use super::keeper::Keeper;
 use super::queries::find;
 use super::record::Kept;
-use crate::Result;
 use crate::service::{Call, Service};
+use crate::{Result, terminals};
 
 const REPLY_BYTES: usize = 1 << 20;
 const SEARCH_BYTES: u64 = 64 << 10;
@@ -50,6 +50,9 @@ pub(super) fn ensure_output(service: &Service, id: SessionId) -> Result<OwnedFd>
 
 pub(crate) async fn logs(call: &Call<'_>, input: Logs) -> Result<Output> {
     let (service, session) = (call.service, find(call, &input.session)?.session);
+    if session.terminal.is_some() {
+        return terminals::logs(call, session.id, input).await;
+    }
     let (id, path) = (session.id, output_path(service, session.id));
     let failed = || Error::during(format!("read {}", path.display()));
     if session.mode == Mode::Foreground {

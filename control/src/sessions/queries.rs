@@ -41,12 +41,18 @@ pub(crate) fn find(call: &Call, reference: &str) -> Result<Kept> {
 }
 
 pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<Listed> {
+    list_among(call, input, None)
+}
+
+/// `among` is a quicker way in, to only some of them.
+pub(crate) fn list_among(call: &Call<'_>, input: List, among: Option<Filter>) -> Result<Listed> {
     let (store, project) =
         (&call.service.store, projects::scope(call, input.project.as_deref(), input.all)?.id());
     crate::text::check_labels(&input.labels)?;
     let mut labels = input.labels.iter();
     // Most Sessions are stopped, so any other state is the quickest way in, and after that a label.
     let mut filter = match (input.state, &project, input.all) {
+        _ if let Some(among) = among => among,
         (Some(state), ..) if state != State::Stopped => not_stopped(),
         _ if let Some((key, value)) = labels.next() => {
             Filter::from("labels CROSS JOIN sessions USING (seq)").and("key = ? AND value = ?", [key, value])

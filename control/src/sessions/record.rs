@@ -3,6 +3,7 @@
 use maia_api::event::Happening;
 use maia_api::resources::out_of_memory;
 use maia_api::session::{Enforcement, Mode, Paused, Reason, Session, State};
+use maia_api::terminal::Size;
 use maia_api::{Code, Error, SessionId, Time, word};
 use maia_plan::{Bytes, Usage};
 use maia_policy_compiler::sha256;
@@ -25,7 +26,7 @@ const SHOWN_BYTES: usize = 4096;
 pub(crate) struct Kept {
     pub(crate) session: Session,
     /// Of the last run, once its keeper has been heard from.
-    pub(super) sandbox: Option<SandboxId>,
+    pub(crate) sandbox: Option<SandboxId>,
     /// In which the last run began.
     pub(super) boot: String,
     /// Where in the output an earlier run lost bytes to a full disk, and how many.
@@ -53,6 +54,7 @@ impl Record for Kept {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Origin {
     pub(super) mode: Mode,
+    pub(super) terminal: Option<Size>,
     pub(super) draft: Draft,
     pub(super) folder: Bytes,
     arguments: Vec<String>,
@@ -74,6 +76,7 @@ impl Origin {
         });
         Ok(Self {
             mode,
+            terminal: None,
             draft: change.draft.clone(),
             folder: folder.clone(),
             arguments,
@@ -99,6 +102,7 @@ impl Origin {
             state: State::Starting,
             revision: 0,
             mode: self.mode,
+            terminal: self.terminal,
             arguments: self.arguments,
             arguments_truncated: self.arguments_truncated,
             folder: self.folder,

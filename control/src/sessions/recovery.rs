@@ -16,9 +16,9 @@ use super::keeper::{Keeper, settle, try_to_settle};
 use super::queries::active_records;
 use super::record::{Kept, Origin};
 use super::steering::instruct;
-use crate::Result;
 use crate::service::Service;
 use crate::store::Durability;
+use crate::{Result, terminals};
 
 /// For keepers that no record names to say whose they are, before requests are served without that.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -89,6 +89,7 @@ fn settle_now(service: &'static Service, id: SessionId) {
 async fn identify(service: &'static Service, sandbox: SandboxId, visit: Visit) -> Option<(SessionId, u32)> {
     let keeper = Keeper::new(visit);
     let Ok(Some(News::Hello(hello))) = keeper.link.receive().await else {
+        forget(&service.node.home, sandbox);
         spawn_local(tidy(service, sandbox));
         return None;
     };
@@ -97,7 +98,11 @@ async fn identify(service: &'static Service, sandbox: SandboxId, visit: Visit) -
         Err(error) if error.code == Code::NotFound => record_orphan(service, &hello),
         found => found,
     };
-    let kept = kept.ok().filter(|kept| kept.session.run == hello.run && !kept.session.state.has_ended())?;
+    let kept = kept.ok()?;
+    if kept.session.run != hello.run || kept.session.state.has_ended() {
+        kept.session.terminal.inspect(|_| terminals::enrol(service, sandbox, (hello.session, hello.run)));
+        return None;
+    }
     hello.started_at.into_iter().for_each(|at| keeper.record_start(service, hello.session, at));
     inherit(service, keeper, sandbox, &kept);
     Some((hello.session, hello.run))
@@ -116,16 +121,23 @@ fn record_orphan(service: &Service, hello: &Hello) -> Result<Kept> {
 fn inherit(service: &'static Service, keeper: Rc<Keeper>, sandbox: SandboxId, kept: &Kept) {
     attach(service, &keeper, kept);
     instruct(&keeper, &kept.session);
+    let terminal = kept
+        .session
+        .terminal
+        .inspect(|_| terminals::enrol(service, sandbox, (kept.session.id, kept.session.run)));
     let watched = keeper.watch(service, kept.session.id);
     spawn_local(async move {
         watched.await;
+        // A terminal's keeper stays.
+        if terminal.is_none() {
+            forget(&service.node.home, sandbox);
+        }
         tidy(service, sandbox).await;
     });
 }
 
 /// The spawner that made the sandbox does this too, unless it has been killed.
 async fn tidy(service: &Service, sandbox: SandboxId) {
-    forget(&service.node.home, sandbox);
     for pause in [Duration::ZERO, TEARDOWN] {
         tokio::time::sleep(pause).await;
         let _ = service.supervisor.ask::<Done>(Request::Tidy(sandbox)).await;

@@ -21,7 +21,7 @@ use super::tracking::begin_tracking;
 use crate::governor::{Headroom, reservation_for};
 use crate::service::Service;
 use crate::store::{Store, json};
-use crate::{Result, holds};
+use crate::{Result, holds, terminals};
 
 /// What it takes to run a Session again. The caller's variables are not kept: they may be secrets.
 #[derive(Serialize, Deserialize)]
@@ -154,7 +154,10 @@ impl Run {
         };
         let keeper = Keeper::new(visit);
         keeper.enlist(service, kept);
-        let tracking = kept.tracking.clone();
+        let (tracking, terminal) = (
+            kept.tracking.clone(),
+            kept.session.terminal.map(|size| terminals::opening(size, &recipe.arguments)),
+        );
         tokio::task::spawn_local(async move {
             let launched = async {
                 let is_recorded =
@@ -163,7 +166,7 @@ impl Run {
                     Work::Session { flags: recipe.flags.into(), is_recorded, busy: Vec::new() },
                     recipe.arguments,
                 );
-                let holder = Holder::Keeper { run, recorded: resolved };
+                let holder = Holder::Keeper { run, recorded: resolved, terminal };
                 let request = Request::Launch(
                     Launch { session, note: json(&origin), caller, work, arguments, holder }.into(),
                 );
@@ -178,6 +181,7 @@ impl Run {
                     ));
                 };
                 keeper.introduce(launched.sandbox, &launched.hello);
+                terminal.inspect(|_| terminals::enrol(service, launched.sandbox, (session, run)));
                 Ok(())
             };
             match launched.await {

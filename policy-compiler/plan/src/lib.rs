@@ -9,6 +9,7 @@ mod limits;
 pub mod network;
 mod origin;
 pub mod syscalls;
+mod terminal;
 mod usage;
 pub mod watched;
 
@@ -19,6 +20,7 @@ pub use command::{Command, Stream};
 pub use inherited::{Inherited, ResourceLimit};
 pub use limits::{GroupLimits, Limits, LiveLimits};
 pub use origin::{FilePosition, Origin};
+pub use terminal::TerminalRight;
 pub use usage::Usage;
 
 /// All that one launch adds to the [`base`] and the [`syscalls`] that every sandbox has.
@@ -28,6 +30,7 @@ pub struct Plan {
     pub mounts: Vec<Mount>,
     pub network: network::Network,
     pub limits: Limits,
+    pub terminal: Vec<TerminalRight>,
     pub environment: Vec<(Bytes, Bytes)>,
     /// Where the command starts.
     pub folder: PathBuf,

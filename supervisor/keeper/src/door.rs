@@ -5,14 +5,15 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 
 use maia_channel::{Channel, JsonLines, Outgoing, Ready, peer_is};
-use maia_supervisor_protocol::visit::{Hello, News, Request};
+use maia_supervisor_protocol::terminal;
+use maia_supervisor_protocol::visit::{Finished, Hello, News, Request};
 use rustix::event::PollFlags;
 use rustix::process::Uid;
 
 /// Of the messages that a visitor has left no room for, before it is dropped.
 const MOST_UNSENT: usize = 64;
 
-struct Visitor {
+pub(crate) struct Visitor {
     channel: Channel<News, Request, JsonLines>,
     /// It wants to hear when more than this has been written.
     follows: Option<u64>,
@@ -24,8 +25,20 @@ impl Visitor {
         Self { channel: Channel::new(socket), follows: None, unsent: VecDeque::new() }
     }
 
+    pub(crate) fn interest(&self) -> (BorrowedFd<'_>, PollFlags) {
+        (
+            self.channel.as_fd(),
+            if self.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT },
+        )
+    }
+
+    /// For one that has no more to ask. Whether it is still there.
+    pub(crate) fn attend(&mut self) -> bool {
+        self.flush() && matches!(self.channel.receive_ready(), Ok(Ready::Nothing))
+    }
+
     /// Whether it stays.
-    fn tell(&mut self, news: &News) -> bool {
+    pub(crate) fn tell(&mut self, news: &News) -> bool {
         self.unsent.extend(self.channel.spell(news));
         self.flush()
     }
@@ -42,16 +55,24 @@ impl Visitor {
     }
 }
 
+pub(crate) enum Asked {
+    Session(Request),
+    /// The visitor leaves the door with it.
+    Terminal(terminal::Request, Visitor),
+}
+
 pub(crate) struct Door {
     listener: UnixListener,
     owner: Uid,
     pub(crate) hello: Hello,
     visitors: Vec<Visitor>,
+    /// Once the Session has ended.
+    end: Option<News>,
 }
 
 impl Door {
     pub(crate) fn new(listener: UnixListener, owner: Uid, hello: Hello, first: OwnedFd) -> Self {
-        Self { listener, owner, hello, visitors: vec![Visitor::new(first)] }
+        Self { listener, owner, hello, visitors: vec![Visitor::new(first)], end: None }
     }
 
     pub(crate) fn listener(&self) -> BorrowedFd<'_> {
@@ -59,10 +80,7 @@ impl Door {
     }
 
     pub(crate) fn visitors(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
-        let events = |visitor: &Visitor| {
-            if visitor.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT }
-        };
-        self.visitors.iter().map(move |visitor| (visitor.channel.as_fd(), events(visitor)))
+        self.visitors.iter().map(Visitor::interest)
     }
 
     pub(crate) fn admit(&mut self) {
@@ -70,31 +88,44 @@ impl Door {
             return;
         };
         let mut visitor = Visitor::new(stream);
-        if visitor.tell(&News::Hello(self.hello.clone().into())) {
+        if visitor.tell(&News::Hello(self.hello.clone().into()))
+            && self.end.iter().all(|end| visitor.tell(end))
+        {
             self.visitors.push(visitor);
         }
     }
 
     /// All that the visitors have asked, with the descriptors that came.
-    pub(crate) fn hear(&mut self) -> Vec<(Request, Vec<OwnedFd>)> {
+    pub(crate) fn hear(&mut self) -> Vec<(Asked, Vec<OwnedFd>)> {
         let mut requests = Vec::new();
-        self.visitors.retain_mut(|Visitor { channel, follows, .. }| {
+        for mut visitor in std::mem::take(&mut self.visitors) {
+            let Visitor { channel, follows, .. } = &mut visitor;
             loop {
                 match channel.receive_ready() {
                     Ok(Ready::Message(Request::Follow(offset))) => {
                         *follows = Some(follows.map_or(offset, |earlier| earlier.min(offset)))
                     }
-                    Ok(Ready::Message(request @ (Request::Record | Request::Enter(_)))) => {
-                        requests.push((request, channel.take_descriptors()))
+                    Ok(Ready::Message(Request::Terminal(request))) => {
+                        let descriptors = channel.take_descriptors();
+                        break requests.push((Asked::Terminal(request, visitor), descriptors));
                     }
-                    Ok(Ready::Message(request)) => requests.push((request, Vec::new())),
-                    Ok(Ready::Nothing) => return true,
-                    Ok(Ready::Closed) | Err(_) => return false,
+                    Ok(Ready::Message(request @ (Request::Record | Request::Enter(_)))) => {
+                        requests.push((Asked::Session(request), channel.take_descriptors()))
+                    }
+                    Ok(Ready::Message(request)) => requests.push((Asked::Session(request), Vec::new())),
+                    Ok(Ready::Nothing) => break self.visitors.extend(visitor.flush().then_some(visitor)),
+                    Ok(Ready::Closed) | Err(_) => break,
                 }
             }
-        });
-        self.visitors.retain_mut(Visitor::flush);
+        }
         requests
+    }
+
+    /// Tells of the end, and hangs up.
+    pub(crate) fn tell_end(&mut self, finished: Finished) {
+        let end = News::Ended(finished.into());
+        self.tell(&end);
+        (self.visitors, self.end) = (Vec::new(), Some(end));
     }
 
     pub(crate) fn tell(&mut self, news: &News) {

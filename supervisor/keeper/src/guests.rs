@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use maia_api::{Code, Error, SessionId, Time};
 use maia_channel::{Outgoing, Ready};
-use maia_plan::Command;
+use maia_plan::{Command, TerminalRight};
 use maia_sandbox::{EntryChannel, InitChannel, Report, UsherChannel};
 use rustix::event::PollFlags;
 
@@ -16,6 +16,7 @@ use crate::to_error;
 #[derive(Default)]
 pub(crate) struct Guests {
     pub(crate) usher: Option<UsherChannel>,
+    pub(crate) rights: Vec<TerminalRight>,
     present: Vec<Guest>,
 }
 
@@ -32,7 +33,7 @@ impl Guests {
     pub(crate) fn enter(&mut self, command: &Command, descriptors: Vec<OwnedFd>) {
         let mut descriptors = descriptors.into_iter();
         let Some(caller) = descriptors.next() else { return };
-        let relay = Relay::new(caller, Vec::new());
+        let relay = Relay::new(caller, Vec::new(), &self.rights);
         let call_usher = || {
             let (ours, theirs) = EntryChannel::pair()?;
             let passed: Vec<_> =

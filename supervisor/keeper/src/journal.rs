@@ -44,6 +44,11 @@ impl Journal {
         self.pages().summary = Some(file);
     }
 
+    /// The file would keep the sandbox's own file system in memory.
+    pub(crate) fn drop_summary(&self) {
+        self.pages().summary = None;
+    }
+
     pub(crate) fn denials(&self) -> Denials {
         self.pages().denials.clone()
     }

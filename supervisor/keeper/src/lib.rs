@@ -14,15 +14,18 @@ mod misses;
 mod recorder;
 mod relay;
 mod session;
+mod terminal;
 mod views;
 
 use std::os::unix::net::UnixListener;
 
 use maia_channel::Channel;
+use maia_plan::TerminalRight;
 use maia_plan::network::{Ports, Proxy};
 use maia_sandbox::cgroups::Meters;
 use maia_sandbox::sockets::PorterChannel;
 use maia_sandbox::{InitChannel, Manner};
+use maia_supervisor_protocol::terminal::Opening;
 use maia_supervisor_protocol::visit::Hello;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +34,7 @@ pub use failures::to_error;
 
 /// From the supervisor, once. Comes with the views' channels, the tripwire, the published listeners and the first
 /// visit. Then, in the foreground, the caller's connection and
-/// any descriptor for the caller; in the background, the output's file, its pipe and the usher's channel.
+/// any descriptor for the caller; in the background, the output's file, its pipe unless it is a terminal, and the usher's channel.
 #[derive(Serialize, Deserialize)]
 pub struct Adopt {
     pub hello: Hello,
@@ -46,6 +49,8 @@ pub struct Adopt {
     /// Two descriptors, of which one becomes readable when a name comes or goes where the Session can write.
     pub has_tripwire: bool,
     pub purpose: Purpose,
+    pub rights: Vec<TerminalRight>,
+    pub terminal: Option<Opening>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use maia_api::denial::{Denials, Denied};
 use maia_api::exec::{End, Event, Instruction};
 use maia_api::{Error, Reply, SessionId, Time};
 use maia_channel::{Channel, JsonLines, Ready, wait};
+use maia_plan::TerminalRight;
 use maia_sandbox::{Ending, InitChannel, Order, Recipient, Report};
 use rustix::event::PollFlags;
 
@@ -21,8 +22,12 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub(crate) fn new(caller: OwnedFd, for_caller: Vec<OwnedFd>) -> Self {
-        Self { caller: Channel::new(caller), for_caller }
+    pub(crate) fn new(caller: OwnedFd, for_caller: Vec<OwnedFd>, rights: &[TerminalRight]) -> Self {
+        let relay = Self { caller: Channel::new(caller), for_caller };
+        if !rights.is_empty() {
+            drop(relay.caller.try_send(&Reply(Ok(Event::Rights(rights.into()))), &[]));
+        }
+        relay
     }
 
     /// Passes on what happens before the end.

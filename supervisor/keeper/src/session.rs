@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use libc::SIGKILL;
+use libc::{SIGCONT, SIGHUP, SIGKILL};
 use maia_api::resources::out_of_memory;
 use maia_api::session::Reason;
 use maia_api::{Code, Error, Time};
@@ -18,13 +18,14 @@ use rustix::event::PollFlags;
 use rustix::process::Uid;
 
 use crate::clock::{Cause, Clock, Step};
-use crate::door::Door;
+use crate::door::{Asked, Door};
 use crate::ending::Outcome;
 use crate::guests::Guests;
 use crate::journal::Journal;
 use crate::misses::Misses;
 use crate::recorder::Recorder;
 use crate::relay::Relay;
+use crate::terminal::{self, Terminal};
 use crate::views::Views;
 use crate::{Adopt, Post, Purpose, to_error};
 
@@ -44,6 +45,7 @@ enum Source {
     Output,
     Network,
     View,
+    Terminal(terminal::Part),
 }
 
 pub(crate) struct Session {
@@ -52,6 +54,7 @@ pub(crate) struct Session {
     caller: Option<Relay>,
     output: Option<OutputFile>,
     recorder: Option<Recorder>,
+    terminal: Option<Box<Terminal>>,
     guests: Guests,
     egress: Egress,
     journal: Journal,
@@ -85,6 +88,7 @@ impl Session {
         for port in adopt.published {
             egress.add(Role::Published(port), supervisor.take_descriptor()?);
         }
+        let terminal = adopt.terminal.map(|it| Terminal::new(it, &adopt.hello, adopt.rights.clone()).into());
         let mut session = Self {
             init: post.init,
             clock: Clock::start(adopt.hello.enforcement.limits.timeout_ms),
@@ -92,6 +96,7 @@ impl Session {
             caller: None,
             output: None,
             recorder: None,
+            terminal,
             guests: Guests::default(),
             egress,
             journal,
@@ -104,14 +109,17 @@ impl Session {
         };
         let second = supervisor.take_descriptor()?;
         if adopt.manner == Manner::Foreground {
-            session.caller = Some(Relay::new(second, supervisor.take_descriptors()));
+            session.caller = Some(Relay::new(second, supervisor.take_descriptors(), &adopt.rights));
             return Ok(session);
         }
         // The file says that this run has begun before it can, so a Node that finds otherwise may launch again.
         let output = session.record_in(second)?;
-        session.recorder = Some(Recorder::new(supervisor.take_descriptor()?, output)?);
-        session.guests.usher = Some(Channel::new(supervisor.take_descriptor()?));
-        session.order(Order::Proceed);
+        if adopt.terminal.is_none() {
+            session.recorder = Some(Recorder::new(supervisor.take_descriptor()?, output)?);
+            session.order(Order::Proceed);
+        }
+        (session.guests.usher, session.guests.rights) =
+            (Some(Channel::new(supervisor.take_descriptor()?)), adopt.rights);
         Ok(session)
     }
 
@@ -126,6 +134,9 @@ impl Session {
             let Ok(ready) = self.wait() else { return };
             if let Some((recorder, output)) = self.recorder.as_mut().zip(self.output.as_ref()) {
                 recorder.copy(output);
+            }
+            if let Some(terminal) = &mut self.terminal {
+                terminal.serve(|part| ready.contains(&Source::Terminal(part)));
             }
             // Before init is heard, so that what the command tried last is known at its end.
             if ready.contains(&Source::Network) {
@@ -146,10 +157,18 @@ impl Session {
                 self.door.admit();
             }
             if ready.contains(&Source::Visitor) {
-                self.door
-                    .hear()
-                    .into_iter()
-                    .for_each(|(request, descriptors)| self.grant(request, descriptors));
+                for (asked, descriptors) in self.door.hear() {
+                    match (asked, &mut self.terminal) {
+                        (Asked::Session(request), _) => self.grant(request, descriptors),
+                        (Asked::Terminal(request, visitor), Some(terminal)) => {
+                            let signal = terminal.answer(request, visitor, descriptors);
+                            signal
+                                .into_iter()
+                                .for_each(|it| self.order(Order::Signal(it, Recipient::Foreground)));
+                        }
+                        (Asked::Terminal(..), None) => {}
+                    }
+                }
             }
             if ready.contains(&Source::Guest) {
                 self.guests.serve(self.door.hello.session, &self.journal);
@@ -174,9 +193,17 @@ impl Session {
                 .map(|(source, descriptor)| (source, (descriptor, PollFlags::IN)))
                 .chain(self.door.visitors().map(|interest| (Source::Visitor, interest)))
                 .chain(self.guests.interest().map(|interest| (Source::Guest, interest)))
+                .chain(
+                    self.terminal
+                        .iter()
+                        .flat_map(|it| it.interest())
+                        .map(|(part, it)| (Source::Terminal(part), it)),
+                )
                 .unzip();
         let retry_at = self.recorder.as_ref().and_then(|recorder| recorder.retry_at);
-        let events = wait(&wanted, self.clock.deadline.into_iter().chain(retry_at).min())?;
+        let for_terminal = self.terminal.as_ref().and_then(|terminal| terminal.deadline());
+        let events =
+            wait(&wanted, [self.clock.deadline, retry_at, for_terminal].into_iter().flatten().min())?;
         Ok(sources
             .into_iter()
             .zip(events)
@@ -235,6 +262,19 @@ impl Session {
                     let now = *self.door.hello.started_at.insert(Time::now());
                     self.door.tell(&News::Running(now));
                 }
+                (Report::Started, None) if let Some(terminal) = &mut self.terminal => {
+                    if let Err(error) = self.init.take_descriptor().and_then(|master| terminal.open(master)) {
+                        return Some(Outcome::Failed(
+                            Reason::LaunchFailed,
+                            Error::during("set up the terminal")(error),
+                        ));
+                    }
+                    self.order(Order::Proceed);
+                }
+                // It has no shell above it to continue it.
+                (Report::Stopped, None) if self.terminal.is_some() => {
+                    self.order(Order::Signal(SIGCONT, Recipient::Group))
+                }
                 (report, Some(caller)) => {
                     caller.pass_out(&report, &mut self.init);
                     if let Purpose::Session { notice, .. } = &mut self.purpose {
@@ -249,7 +289,11 @@ impl Session {
 
     fn grant(&mut self, request: Request, mut descriptors: Vec<OwnedFd>) {
         match request {
-            Request::Stop { grace_ms, note } => {
+            Request::Stop { grace_ms, note, closes } => {
+                if let Some(terminal) = self.terminal.as_mut().filter(|_| closes) {
+                    terminal.dismiss();
+                    self.order(Order::Signal(SIGHUP, Recipient::Everyone));
+                }
                 let step = self.clock.stop(Cause::Ordered(note), Duration::from_millis(grace_ms));
                 self.take(step);
             }
@@ -273,7 +317,7 @@ impl Session {
                 drop(descriptors.pop().filter(|_| self.output.is_none()).map(|file| self.record_in(file)))
             }
             Request::Enter(command) => self.guests.enter(&command, descriptors),
-            Request::Follow(_) => {}
+            Request::Follow(_) | Request::Terminal(_) => {}
         }
     }
 
@@ -293,6 +337,9 @@ impl Session {
                 // It does not heed SIGTERM, and the sandbox would wait for it.
                 self.guests.usher = None;
                 self.order(Order::Stop);
+                if self.terminal.as_ref().is_some_and(|terminal| terminal.is_shell) {
+                    self.order(Order::Signal(SIGHUP, Recipient::Command));
+                }
                 self.is_paused = self.is_paused && self.meters.freeze(false).is_err();
             }
             Step::Kill => {
@@ -328,6 +375,9 @@ impl Session {
         }
         let (for_caller, notice) =
             (outcome.for_caller(end.reason), out_of_memory(&end.usage, &self.door.hello.enforcement.limits));
+        if let Some(terminal) = &mut self.terminal {
+            terminal.end(for_caller.clone().expect("it has no caller to go"));
+        }
         let stop_note = if let Some(Cause::Ordered(note)) = self.clock.cause { Some(note) } else { None };
         let finished = Finished {
             started_at: self.door.hello.started_at,
@@ -343,8 +393,9 @@ impl Session {
         let is_reviewed = finished.started_at.is_some()
             && matches!(self.purpose, Purpose::Session { is_recorded, .. } if is_recorded || !is_undisturbed);
         // First, so that a caller who has heard of the end does not find the Session still running.
-        self.door.tell(&News::Ended(finished.into()));
-        drop(self.door);
+        let has_run = finished.started_at.is_some();
+        self.door.tell_end(finished);
+        let staying = self.terminal.filter(|_| has_run).zip(Some(self.door));
         self.guests.send_off(session, &self.journal);
         if let Some((caller, end)) = self.caller.zip(for_caller) {
             notice.into_iter().for_each(|text| caller.notice(text));
@@ -358,6 +409,12 @@ impl Session {
         }
         drop(self.init);
         self.output.iter().for_each(|output| drop(output.file().sync_data()));
-        self.egress.linger(if has_ended_by_itself { LINGER } else { LINGER_IF_STOPPED });
+        let linger = move || self.egress.linger(if has_ended_by_itself { LINGER } else { LINGER_IF_STOPPED });
+        let Some((terminal, door)) = staying else { return linger() };
+        self.journal.drop_summary();
+        drop((self.guests, self.meters, self.output, self.tripwire));
+        let lingering = std::thread::Builder::new().spawn(linger);
+        terminal.stay(door);
+        lingering.into_iter().for_each(|thread| drop(thread.join()));
     }
 }

@@ -6,6 +6,7 @@
 
 pub mod output;
 mod requests;
+pub mod terminal;
 pub mod visit;
 
 pub use requests::*;

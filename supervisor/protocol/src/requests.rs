@@ -12,6 +12,7 @@ use maia_plan::{Bytes, LiveLimits, Usage, Wishes};
 use maia_policy_compiler::{Admission, Errand, Flags, Settings};
 use serde::{Deserialize, Serialize};
 
+use crate::terminal::Opening;
 use crate::visit::Hello;
 
 // Names a sandbox's control groups and its keeper's socket. It is made before any Session is meant for it.
@@ -190,7 +191,7 @@ pub enum Holder {
     /// Comes with the caller's connection, then the streams' descriptors.
     Caller { streams: Streams, watches_files: bool },
     /// Comes with the output file. The launch is refused unless it gets what has been `recorded`.
-    Keeper { run: u32, recorded: Resolved },
+    Keeper { run: u32, recorded: Resolved, terminal: Option<Opening> },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

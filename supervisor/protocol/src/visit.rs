@@ -3,12 +3,12 @@
 use maia_api::denial::Denials;
 use maia_api::network::Allowance;
 use maia_api::session::{End, Enforcement};
-use maia_api::{SessionId, Time};
+use maia_api::{Error, SessionId, Time};
 use maia_channel::{Channel, JsonLines};
 use maia_plan::{Bytes, Command, LiveLimits};
 use serde::{Deserialize, Serialize};
 
-use crate::Place;
+use crate::{Place, terminal};
 
 pub const VERSION: u32 = 1;
 
@@ -21,6 +21,9 @@ pub enum Request {
     Stop {
         grace_ms: u64,
         note: String,
+        /// For a terminal: SIGHUP too, and its keeper does not stay.
+        #[serde(default)]
+        closes: bool,
     },
     /// Asks for one [`News::Output`], when more than this much has been written.
     Follow(u64),
@@ -37,6 +40,8 @@ pub enum Request {
     Denials,
     /// Another command in the sandbox. Comes with its caller's connection, then its streams.
     Enter(Command),
+    /// The visit is then for this alone.
+    Terminal(terminal::Request),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,7 +53,9 @@ pub enum News {
     Output,
     Denials(Denials),
     Done,
+    /// A terminal's keeper stays, and tells this again after each hello.
     Ended(Box<Finished>),
+    Terminal(Result<terminal::Answer, Error>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

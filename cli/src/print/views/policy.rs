@@ -24,13 +24,15 @@ pub(crate) fn report(report: &Report) -> String {
     let network = table(network.flat_map(|(kind, rules)| {
         rules.iter().map(move |it| [format!("  {kind}"), it.rule.clone(), it.origin.clone()])
     }));
+    let terminal = table(report.terminal.iter().map(|it| [format!("  {}", it.rule), it.origin.clone()]));
     format!(
-        "{}\nFiles\n{}\nEnvironment\n{}\nLimits\n{}\nNetwork\n{}",
+        "{}\nFiles\n{}\nEnvironment\n{}\nLimits\n{}\nNetwork\n{}{}",
         fields(head),
         table(files),
         table(variables),
         table(limits),
-        if network.is_empty() { "  its own loopback only\n" } else { &network }
+        if network.is_empty() { "  its own loopback only\n" } else { &network },
+        if terminal.is_empty() { terminal } else { format!("\nTerminal\n{terminal}") }
     )
 }
 

@@ -53,6 +53,7 @@ pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
         ("State", state(session)),
         ("Because", because(session)),
         ("Command", command(session)),
+        ("Terminal", or_blank(session.terminal.map(|size| format!("{size} at its start")))),
         ("Folder", session.folder.display().to_string()),
         ("Project", session.project_id.to_string()),
         ("Created", format!("{} by {}", session.created_at, actor(&session.created_by))),
@@ -110,7 +111,8 @@ fn grants(policy: &Report) -> Vec<(&'static str, String)> {
         .iter()
         .filter(|limit| limit.name == "tmp")
         .map(|limit| ("Scratch space", limit.value.clone()));
-    sources.chain(rules).chain(scratch).collect()
+    let rights = policy.terminal.iter().map(|it| ("Terminal may use", it.rule.clone()));
+    sources.chain(rules).chain(scratch).chain(rights).collect()
 }
 
 /// The few lines that `maia top` has room for.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::network::Allowance;
 use crate::resources::Gate;
+use crate::terminal::Size;
 use crate::work::{Appeared, Work};
 use crate::{Actor, Error, HoldId, ProjectId, SessionId, Span, Time};
 
@@ -20,6 +21,8 @@ pub struct Session {
     /// Rises with every change.
     pub revision: u64,
     pub mode: Mode,
+    /// For a terminal, the size at which each run begins.
+    pub terminal: Option<Size>,
     /// For reading: at most 4 KiB of it, as text.
     pub arguments: Vec<String>,
     pub arguments_truncated: bool,
@@ -76,7 +79,7 @@ impl State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
-    /// From `session create`.
+    /// From `session create` or `terminal create`.
     Background,
     /// From `maia exec`. Its output is its caller's, and is not kept.
     Foreground,

@@ -1,0 +1,1 @@
+CREATE INDEX terminals ON sessions (project) WHERE record ->> '$.session.terminal' IS NOT NULL;
