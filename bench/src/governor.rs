@@ -1,12 +1,10 @@
 //! What governing costs, with many Sessions and with unruly ones.
 
-use std::fs;
-use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::Result;
-use crate::idle::{family, sum};
+use crate::processes::{nanoseconds, own_processes, sum};
 use crate::rig::{Rig, output};
 use crate::timing::{APART, Samples, time};
 
@@ -18,15 +16,6 @@ const STORMS: [(&str, &str); 3] = [
     ("--processes=50", "for n in 1 2 3 4 5 6 7 8; do while :; do :; done & done; wait"),
 ];
 
-/// The Node's processes, with each Session's keeper, init and usher.
-fn own_processes(rig: &Rig, workspace: &Path) -> Result<Vec<String>> {
-    let mut all = family(rig.ask(workspace, &["node", "status"])?["pid"].to_string())?;
-    all.retain(|pid| {
-        fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name.starts_with("maia"))
-    });
-    Ok(all)
-}
-
 pub(crate) fn many_sessions(_: &Rig) -> Result {
     let rig = &Rig::new()?;
     let workspace = &rig.workspace("small")?;
@@ -37,16 +26,7 @@ pub(crate) fn many_sessions(_: &Rig) -> Result {
     // The percentage of one processor, while `each_second` is done.
     let cost = |each_second: &dyn Fn() -> Result| {
         let processes = own_processes(rig, workspace)?;
-        let nanoseconds = |pid| {
-            Result::Ok(
-                fs::read_to_string(format!("/proc/{pid}/schedstat"))?
-                    .split(' ')
-                    .next()
-                    .unwrap_or_default()
-                    .parse::<u64>()?,
-            )
-        };
-        let used = || processes.iter().map(nanoseconds).sum::<Result<u64>>();
+        let used = || nanoseconds(&processes);
         let (before, began) = (used()?, Instant::now());
         while began.elapsed() < WATCHED_FOR {
             each_second()?;

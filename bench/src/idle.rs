@@ -1,10 +1,10 @@
 //! What a Node costs while it has nothing to do.
 
-use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
 use crate::Result;
+use crate::processes::{family, sum};
 use crate::rig::Rig;
 
 const WATCHED_FOR: Duration = Duration::from_secs(10);
@@ -25,21 +25,4 @@ pub(crate) fn idle_node(rig: &Rig) -> Result {
     println!("| Idle Node | Processes | PSS, MiB | Wake-ups in {WATCHED_FOR:?} |\n|---|---|---|---|");
     println!("| with its prepared sandboxes | {} | {memory:.1} | {wake_ups} |\n", processes.len());
     Ok(())
-}
-
-/// The process and all its descendants. Each forks from its first thread.
-pub(crate) fn family(pid: String) -> Result<Vec<String>> {
-    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
-    let families =
-        children.split_whitespace().map(|child| family(child.into())).collect::<Result<Vec<_>>>()?;
-    Ok([vec![pid], families.concat()].concat())
-}
-
-/// Adds up the numbers that follow `key` in one of a process's files.
-pub(crate) fn sum(pid: &str, file: &str, key: &str) -> Result<u64> {
-    let path = format!("/proc/{pid}/{file}");
-    let text = fs::read_to_string(&path)
-        .map_err(|error| format!("cannot read {path}, which takes root: {error}"))?;
-    let numbers = text.split(key).skip(1).filter_map(|rest| rest.split_whitespace().next());
-    Ok(numbers.map(str::parse::<u64>).sum::<std::result::Result<_, _>>()?)
 }

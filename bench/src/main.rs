@@ -8,8 +8,10 @@ mod governor;
 mod idle;
 mod launch;
 mod network;
+mod processes;
 mod rig;
 mod sessions;
+mod terminals;
 mod timing;
 mod work;
 
@@ -20,7 +22,7 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 14] = [
+const SECTIONS: [Section; 18] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
@@ -32,6 +34,10 @@ const SECTIONS: [Section; 14] = [
     ("sessions", sessions::small_and_large),
     ("holds", sessions::holds),
     ("output", sessions::output_speed),
+    ("floods", terminals::floods),
+    ("history", terminals::memory),
+    ("echo", terminals::echo),
+    ("scripting", terminals::scripting),
     ("many", governor::many_sessions),
     ("storm", governor::under_storms),
     ("idle", idle::idle_node),

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use rustix::process::{Resource, Rlimit};
 
-use crate::idle::{family, sum};
+use crate::processes::{family, sum};
 use crate::rig::{Rig, output};
 use crate::timing::{APART, Samples, take_turns};
 use crate::{Result, client};

@@ -10,12 +10,18 @@ use maia_policy_compiler::Flags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{SessionId, Span, exec, session, spelled_as_string};
+use crate::{Code, Error, SessionId, Span, exec, session, spelled_as_string};
 
 /// In one `terminal.input.write`.
 pub const MOST_INPUT_BYTES: usize = 32 << 10;
 /// In one reply to `terminal.read`.
 pub const MOST_READ_BYTES: usize = 1 << 20;
+
+/// For what needs its program.
+pub fn has_ended(id: SessionId) -> Error {
+    let next_step = "`maia terminal read` has what it printed; `maia session resume` runs it again";
+    Error::new(Code::WrongState, format!("{id} has ended"), next_step)
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Size {
@@ -278,14 +284,18 @@ pub enum Role {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Instruction {
-    Input(Bytes),
+    /// A key was pressed: the first, or any of a viewer's.
+    Typed,
     Resize(Size),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Event {
+    /// A writer gets the PTY's master with it, to type into. Only the keeper may read from that.
     Attached,
+    /// Someone has taken over. The master must be closed.
+    Demoted,
     Left {
         /// The last bytes to draw. They put the caller's terminal back as it was.
         closing: Bytes,

@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 
 use maia_api::session::{One, Stop};
-use maia_api::terminal::{Attach, Close, MOST_INPUT_BYTES, Resize, Signal, Steered, Write};
+use maia_api::terminal::{Attach, Close, MOST_INPUT_BYTES, Resize, Signal, Steered, Write, has_ended};
 use maia_api::{Code, Error};
 use maia_supervisor_protocol::Done;
 use maia_supervisor_protocol::terminal::{Action, Request};
@@ -31,8 +31,7 @@ fn target(change: &Change, reference: &str, expected_revision: Option<u64>) -> R
 fn running(change: &Change, reference: &str, expected_revision: Option<u64>) -> Result<Kept> {
     let kept = target(change, reference, expected_revision)?;
     if kept.session.state.has_ended() && change.earlier().is_none() {
-        let next_step = "`maia terminal read` has what it printed; `maia session resume` runs it again";
-        return Err(Error::new(Code::WrongState, format!("{} has ended", kept.session.id), next_step));
+        return Err(has_ended(kept.session.id));
     }
     Ok(kept)
 }

@@ -74,7 +74,7 @@ impl Terminal {
     }
 
     pub(crate) fn interest(&self) -> impl Iterator<Item = (Part, (BorrowedFd<'_>, PollFlags))> {
-        let viewers = self.viewers.interest(self.pty.is_backed_up()).map(|it| (Part::Viewer, it));
+        let viewers = self.viewers.interest().map(|it| (Part::Viewer, it));
         let askers = self.askers.interest().map(|it| (Part::Asker, it));
         self.pty.interest().map(|it| (Part::Pty, it)).into_iter().chain(viewers).chain(askers)
     }
@@ -90,9 +90,9 @@ impl Terminal {
                 self.answer_waiting();
             }
         }
-        if is_ready(Part::Viewer) || self.viewers.have_unread() {
+        if is_ready(Part::Viewer) {
             self.rest.note(0);
-            let wanted = self.viewers.hear(&mut self.emulator, &mut self.pty);
+            let wanted = self.viewers.hear(&mut self.emulator);
             wanted.into_iter().for_each(|size| self.resize(size));
         }
         if is_ready(Part::Asker) {
@@ -168,7 +168,7 @@ impl Terminal {
         self.askers = Askers::default();
         let until = Instant::now() + FAREWELL;
         while self.viewers.are_leaving() && Instant::now() < until {
-            drop(wait(&Vec::from_iter(self.viewers.interest(false)), Some(until)));
+            drop(wait(&Vec::from_iter(self.viewers.interest()), Some(until)));
             self.viewers.refresh(&mut self.emulator);
         }
     }

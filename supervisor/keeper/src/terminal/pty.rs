@@ -30,7 +30,11 @@ impl Pty {
 
     pub(super) fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
         let events = if self.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
-        self.master.as_ref().map(|master| (master.as_fd(), events))
+        self.master().map(|master| (master, events))
+    }
+
+    pub(super) fn master(&self) -> Option<BorrowedFd<'_>> {
+        self.master.as_ref().map(AsFd::as_fd)
     }
 
     /// 0 if there is nothing now.

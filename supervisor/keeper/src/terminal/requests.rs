@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use maia_api::terminal::{Cursor, Gap, Screen, Size, Steered, Text};
+use maia_api::terminal::{Cursor, Gap, Role, Screen, Size, Steered, Text, has_ended};
 use maia_api::{Code, Error};
 use maia_supervisor_protocol::Done;
 use maia_supervisor_protocol::terminal::{Action, Answer, Lines, Request};
@@ -67,23 +67,9 @@ impl Terminal {
             Request::Steer { receipt, action } => {
                 self.steer(receipt, action, &mut signal).map(|it| Some(Answer::Steered(it)))
             }
-            Request::Attach { role, size, detach_key } => self.check_running().and_then(|()| {
-                if self.viewers.count() == MOST_VIEWERS {
-                    return Err(Error::new(
-                        Code::Saturated,
-                        format!("{MOST_VIEWERS} are attached already"),
-                        "detach one",
-                    ));
-                }
-                let [connection, device] = descriptors
-                    .try_into()
-                    .or(Err("a descriptor is missing"))
-                    .map_err(Error::during("attach"))?;
-                let viewer =
-                    Viewer::new(connection, device, size, detach_key).map_err(Error::during("attach"))?;
-                self.viewers.admit(viewer, role).into_iter().for_each(|size| self.resize(size));
-                Ok(Some(Answer::Done(Done)))
-            }),
+            Request::Attach { role, size, detach_key } => {
+                self.attach(descriptors, role, size, detach_key).map(|()| Some(Answer::Done(Done)))
+            }
             Request::Share(bytes) => {
                 self.emulator.limit_history(bytes as usize);
                 Ok(Some(Answer::Done(Done)))
@@ -154,22 +140,35 @@ impl Terminal {
         Ok(Answer::Lines(Lines { text, offset, written, has_gap: gap.is_some(), has_ended: self.has_ended }))
     }
 
-    fn check_running(&self) -> Result<(), Error> {
-        let ended = || {
-            Error::new(
-                Code::WrongState,
-                format!("{} has ended", self.session),
-                "`maia terminal read` has what it printed",
-            )
+    fn attach(
+        &mut self,
+        passed: Vec<OwnedFd>,
+        role: Role,
+        size: Option<Size>,
+        key: String,
+    ) -> Result<(), Error> {
+        let master = self.pty.master().ok_or_else(|| has_ended(self.session))?;
+        if self.viewers.count() == MOST_VIEWERS {
+            return Err(Error::new(
+                Code::Saturated,
+                format!("{MOST_VIEWERS} are attached already"),
+                "detach one",
+            ));
+        }
+        let admit = || {
+            let [connection, device] =
+                passed.try_into().or(Err(std::io::Error::other("a descriptor is missing")))?;
+            self.viewers.admit(Viewer::new(connection, device, size, key)?, role, master)
         };
-        if self.has_ended { Err(ended()) } else { Ok(()) }
+        admit().map_err(Error::during("attach"))?.into_iter().for_each(|size| self.resize(size));
+        Ok(())
     }
 
     fn steer(&mut self, receipt: String, action: Action, signal: &mut Option<i32>) -> Result<Steered, Error> {
         if let Some((_, first)) = self.askers.steered.iter().find(|(known, _)| *known == receipt) {
             return Ok(first.clone());
         }
-        self.check_running()?;
+        self.pty.master().ok_or_else(|| has_ended(self.session))?;
         let cursor = self.emulator.end();
         match action {
             Action::Write(_) if self.pty.is_backed_up() => {

@@ -1,5 +1,5 @@
-//! One attached terminal. The keeper draws on it directly, and never reads from it: keys come from `maia`, which is
-//! subject to the shell's job control.
+//! One attached terminal. The keeper draws on it directly, and never reads from it: `maia` does that, being subject to
+//! the shell's job control.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
@@ -58,8 +58,6 @@ impl Viewer {
     ) -> std::io::Result<Self> {
         let (flags, modes) = (rustix::fs::fcntl_getfl(&device)?, tcgetattr(&device).ok());
         let (channel, mut mirror) = (ViewerChannel::new(connection), Mirror::default());
-        channel.try_send(&Reply(Ok(Event::Attached)), &[])?;
-        rustix::fs::fcntl_setfl(&device, flags | OFlags::NONBLOCK)?;
         mirror.size = size.and_then(Size::known);
         let (is_writer, unsent, notice) = Default::default();
         let (picture, next_paint) = (Picture::Stale, Instant::now());
@@ -76,6 +74,11 @@ impl Viewer {
             detach_key,
             notice,
         })
+    }
+
+    pub(super) fn begin(&self, master: Option<BorrowedFd>) -> std::io::Result<()> {
+        self.channel.try_send(&Reply(Ok(Event::Attached)), master.as_slice())?;
+        Ok(rustix::fs::fcntl_setfl(&self.device, self.flags | OFlags::NONBLOCK)?)
     }
 
     /// While it has something to be sent.

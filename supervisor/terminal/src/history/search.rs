@@ -60,7 +60,7 @@ impl Search {
                 .cursor(start + end.min(final_bytes) as u64, text.get(final_bytes..end).unwrap_or_default());
             return Some(describe(&text, found, cursor));
         }
-        let screen = self.after.is_none().then(|| grid.text())?;
+        let screen = (self.after.is_none() && !grid.is_flooded()).then(|| grid.text())?;
         self.pattern.find(&screen).map(|found| describe(&screen, found, transcript.end(grid)))
     }
 }

@@ -94,7 +94,7 @@ impl Transcript {
                 return self.leave_line(grid);
             }
             (_, Line::Long | Line::Edited) => return,
-            (Cr, _) if self.line.is_empty() && grid.cursor().0 == 0 => return,
+            (Cr, _) if self.line.is_empty() => return,
             (Cr | Bs | Cub(_) | Cuf(_) | Cha(_) | Cht(_) | Cbt(_) | Cup(..), _) => Line::Revisited,
             (Rep(_), _) => Line::Edited,
             // With nothing printed, the program is only clearing a row.

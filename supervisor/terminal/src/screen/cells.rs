@@ -6,7 +6,7 @@ use avt::{Cell, Pen, Row};
 use super::style::Ink;
 use crate::history::Ring;
 
-const MOST_ROWS: usize = 1000;
+pub(super) const MOST_ROWS: usize = 1000;
 const MOST_BYTES: usize = 1 << 20;
 /// Ends a row whose line goes on in the next.
 const WRAP: &str = "\x1f\n";

@@ -6,6 +6,7 @@ use maia_api::terminal::Size;
 use unicode_width::UnicodeWidthChar;
 use vte::Params;
 
+use super::backlog::Backlog;
 use super::cells::Scrollback;
 use super::glyphs::Glyphs;
 use super::style::{Extras, Ink, Style};
@@ -13,6 +14,7 @@ use super::style::{Extras, Ink, Style};
 pub(crate) struct Grid {
     pub(crate) size: Size,
     engine: Engine,
+    backlog: Backlog,
     pub(super) style: Style,
     /// With the cursor, on the primary screen and on the alternate one.
     pub(super) saved_styles: [Style; 2],
@@ -49,10 +51,11 @@ impl Engine {
 
 impl Grid {
     pub(crate) fn new(size: Size) -> Self {
-        let (style, saved_styles, ink, glyphs, scrollback, switches) = Default::default();
+        let (backlog, style, saved_styles, ink, glyphs, scrollback, switches) = Default::default();
         Self {
             size,
             engine: Engine::Asleep(String::new()),
+            backlog,
             style,
             saved_styles,
             ink,
@@ -62,8 +65,31 @@ impl Grid {
         }
     }
 
+    /// Up to date, as the scrollback then is too.
+    #[inline]
     pub(super) fn terminal(&mut self) -> &mut Terminal {
+        if !self.backlog.is_empty() {
+            self.catch_up();
+        }
         self.engine.wake(self.size)
+    }
+
+    fn catch_up(&mut self) {
+        let (mut backlog, latest) = (std::mem::take(&mut self.backlog), self.style);
+        for (function, style) in backlog.functions() {
+            self.style = style;
+            match function {
+                Function::Print(text) => self.print_now(&text),
+                function => self.draw_now(function),
+            }
+        }
+        backlog.clear();
+        (self.backlog, self.style) = (backlog, latest);
+    }
+
+    /// Whether all that it shows is whole lines, just as they were printed.
+    pub(crate) fn is_flooded(&self) -> bool {
+        self.backlog.lines() > self.size.rows.into()
     }
 
     /// Column, then row. The column is one past the last while a wrap is pending.
@@ -90,7 +116,25 @@ impl Grid {
         self.style.change(params);
     }
 
+    #[inline]
     pub(crate) fn print(&mut self, text: &str) {
+        self.backlog.print(text, self.style);
+        if self.backlog.is_full() {
+            self.catch_up();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn draw(&mut self, function: Function) {
+        if !self.backlog.add(&function, self.style) {
+            self.terminal();
+            self.draw_now(function);
+        } else if self.backlog.is_full() {
+            self.catch_up();
+        }
+    }
+
+    fn print_now(&mut self, text: &str) {
         let has_extras = self.style.extras != Extras::default();
         if !has_extras && (text.is_ascii() || text.chars().all(Glyphs::is_plain)) {
             return self.print_cells(text);
@@ -123,7 +167,7 @@ impl Grid {
             |cell: &Cell| cell.char() == ' ' && Ink::of(cell.pen()) != Ink::of(cell.pen()).blank();
         let rest = screen.row(row).map_or(&[][..], |row| &row.cells()[now..]);
         if has_wrapped && !rest.is_empty() && rest.iter().all(is_filler) {
-            self.draw(Function::El(ElScope::ToRight));
+            self.draw_now(Function::El(ElScope::ToRight));
         }
     }
 
@@ -141,7 +185,7 @@ impl Grid {
         }
     }
 
-    pub(crate) fn draw(&mut self, function: Function<'static>) {
+    fn draw_now(&mut self, function: Function) {
         let is_home = |grid: &mut Self| grid.cursor() == (0, 0) && !grid.is_alternate();
         match function {
             Function::Cr | Function::Cup(..) => self.execute(function),
@@ -156,10 +200,10 @@ impl Grid {
             Function::Decrst(modes) if modes.as_slice() == [DecMode::SaveCursor] => self.restore_cursor(),
             Function::Decset(modes) if modes.as_slice() == [DecMode::SaveCursorAltScreenBuffer] => {
                 self.save_cursor();
-                self.draw(Function::Decset([DecMode::AltScreenBuffer][..].into()));
+                self.draw_now(Function::Decset([DecMode::AltScreenBuffer][..].into()));
             }
             Function::Decrst(modes) if modes.as_slice() == [DecMode::SaveCursorAltScreenBuffer] => {
-                self.draw(Function::Decrst([DecMode::AltScreenBuffer][..].into()));
+                self.draw_now(Function::Decrst([DecMode::AltScreenBuffer][..].into()));
                 self.restore_cursor();
             }
             Function::Decset(ref modes) | Function::Decrst(ref modes)
@@ -170,15 +214,15 @@ impl Grid {
                 self.execute(function);
             }
             Function::Ed(EdScope::SavedLines) => self.scrollback.clear(),
-            Function::Ed(EdScope::Below) if is_home(self) => self.draw(Function::Ed(EdScope::All)),
+            Function::Ed(EdScope::Below) if is_home(self) => self.draw_now(Function::Ed(EdScope::All)),
             Function::Ed(EdScope::All) if !self.is_alternate() => {
                 self.dip(self.style.ink.blank());
                 self.execute(function);
                 self.scrollback.cleared_at = self.scrollback.count;
             }
             Function::Ris => {
-                self.draw(Function::Decrst([DecMode::AltScreenBuffer][..].into()));
-                self.draw(Function::Ed(EdScope::All));
+                self.draw_now(Function::Decrst([DecMode::AltScreenBuffer][..].into()));
+                self.draw_now(Function::Ed(EdScope::All));
                 self.start_afresh();
             }
             Function::Decstr => {
@@ -210,7 +254,7 @@ impl Grid {
 
     /// Empty screens. What has scrolled off stays.
     pub(crate) fn start_afresh(&mut self) {
-        (self.style, self.saved_styles, self.ink) = Default::default();
+        (self.backlog, self.style, self.saved_styles, self.ink) = Default::default();
         (self.engine, self.switches) = (Engine::Asleep(String::new()), self.switches + 1);
     }
 
@@ -275,13 +319,13 @@ impl Grid {
 
     /// Gives up most of its memory, until it is next used.
     pub(crate) fn sleep(&mut self) {
-        if let Engine::Awake(terminal) = &self.engine {
-            self.engine = Engine::Asleep(terminal.dump().as_str().into());
-        }
+        self.engine = Engine::Asleep(self.terminal().dump().as_str().into());
     }
 
     /// One step. Returns whether there was any to take.
     pub(crate) fn pack(&mut self) -> bool {
+        self.catch_up();
+        self.backlog = Backlog::default();
         self.scrollback.pack()
     }
 }

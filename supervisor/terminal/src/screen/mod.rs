@@ -1,6 +1,7 @@
 //! The screens, as a terminal would have them.
 
 mod answers;
+mod backlog;
 mod cells;
 mod glyphs;
 mod grid;

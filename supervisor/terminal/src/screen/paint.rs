@@ -58,11 +58,8 @@ fn go_to(column: usize, row: usize, out: &mut String) {
 impl Mirror {
     /// The viewer has been sent all output so far.
     pub(crate) fn catch_up(&mut self, grid: &mut Grid) {
-        self.shown = Some(Shown {
-            scrolled: grid.scrollback.count,
-            switches: grid.switches,
-            is_alternate: grid.is_alternate(),
-        });
+        let is_alternate = grid.is_alternate();
+        self.shown = Some(Shown { scrolled: grid.scrollback.count, switches: grid.switches, is_alternate });
     }
 
     /// A resize numbers the rows anew, and the viewer's terminal has wrapped its own.

@@ -1,0 +1,45 @@
+//! What processes use.
+
+use std::fs;
+use std::path::Path;
+
+use crate::Result;
+use crate::rig::Rig;
+
+/// The Node's processes, with each Session's keeper, init and usher.
+pub(crate) fn own_processes(rig: &Rig, workspace: &Path) -> Result<Vec<String>> {
+    let mut all = family(rig.ask(workspace, &["node", "status"])?["pid"].to_string())?;
+    all.retain(|pid| {
+        fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name.starts_with("maia"))
+    });
+    Ok(all)
+}
+
+/// The process and all its descendants. Each forks from its first thread.
+pub(crate) fn family(pid: String) -> Result<Vec<String>> {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"))?;
+    let families =
+        children.split_whitespace().map(|child| family(child.into())).collect::<Result<Vec<_>>>()?;
+    Ok([vec![pid], families.concat()].concat())
+}
+
+/// Adds up the numbers that follow `key` in one of a process's files.
+pub(crate) fn sum(pid: &str, file: &str, key: &str) -> Result<u64> {
+    let path = format!("/proc/{pid}/{file}");
+    let text = fs::read_to_string(&path)
+        .map_err(|error| format!("cannot read {path}, which takes root: {error}"))?;
+    let numbers = text.split(key).skip(1).filter_map(|rest| rest.split_whitespace().next());
+    Ok(numbers.map(str::parse::<u64>).sum::<std::result::Result<_, _>>()?)
+}
+
+/// Of processor time, so far.
+pub(crate) fn nanoseconds(processes: &[String]) -> Result<u64> {
+    let of = |pid| {
+        Ok(fs::read_to_string(format!("/proc/{pid}/schedstat"))?
+            .split(' ')
+            .next()
+            .unwrap_or_default()
+            .parse::<u64>()?)
+    };
+    processes.iter().map(of).sum()
+}
