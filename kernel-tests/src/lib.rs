@@ -30,6 +30,12 @@ pub fn in_repository(script: &str, expected: &str) {
     }
 }
 
+/// The script prints `expected`, with tmux at hand for a person's terminals.
+#[track_caller]
+pub fn with_windows(script: &str, expected: &str) {
+    prints(&format!("{}{script}", include_str!("windows.bash")), expected);
+}
+
 /// The control for a denial that [`denied`] cannot express.
 #[track_caller]
 pub fn prints_unconfined(script: &str, expected: &str) {

@@ -113,3 +113,20 @@ repository() {
 reasons() {
     field 'items[] | select(.cause == "git").rule' why | grep -c -m1 "$1"
 }
+
+# enter REF LINE: types a line into a terminal.
+enter() {
+    maia terminal input write "$1" --text "$2" --keys Enter
+}
+
+# await REF PATTERN: returns when the terminal has printed a match.
+await() {
+    maia terminal wait "$1" --match "$2" >/dev/null
+}
+
+# keeper_of REF: the pid of a running terminal's keeper.
+keeper_of() {
+    local group
+    group=$(groups_of "$1" | head -1)
+    ss -xlp | grep "${group##*/}" | grep -o 'pid=[0-9]*' | cut -d= -f2
+}

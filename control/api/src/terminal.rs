@@ -164,6 +164,8 @@ pub struct Screen {
     /// Those attached, the writer included.
     pub viewers: usize,
     pub has_writer: bool,
+    /// How often the emulator has failed, and emptied the screen. Anything but 0 is a bug in Maia.
+    pub faults: u32,
 }
 
 /// Exactly one of `match` and `exit`.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod ahead;
+mod attaching;
 mod audit;
 mod clients;
 mod crashes;
@@ -25,6 +26,7 @@ mod output;
 mod policy;
 mod projects;
 mod recovery;
+mod redraws;
 mod scripting;
 mod sessions;
 mod snapshots;
@@ -32,5 +34,6 @@ mod socket;
 mod store;
 mod streams;
 mod terminal;
+mod terminals;
 mod widening;
 mod worktrees;

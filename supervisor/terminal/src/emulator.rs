@@ -21,6 +21,7 @@ struct Model {
     settings: Settings,
     transcript: Transcript,
     rights: Vec<TerminalRight>,
+    faults: u32,
 }
 
 /// Who is ready for more.
@@ -49,7 +50,7 @@ fn scanner_for(rights: &[TerminalRight]) -> Scanner {
 impl Emulator {
     pub fn new(size: Size, run: u32, rights: Vec<TerminalRight>) -> Self {
         let (scanner, grid, transcript) = (scanner_for(&rights), Grid::new(size), Transcript::new(run));
-        Self { scanner, model: Model { grid, settings: Settings::default(), transcript, rights } }
+        Self { scanner, model: Model { grid, settings: Settings::default(), transcript, rights, faults: 0 } }
     }
 
     /// After a fault the screen is empty, and all else is as it was.
@@ -58,6 +59,7 @@ impl Emulator {
         if done.is_none() {
             self.scanner = scanner_for(&self.model.rights);
             self.model.grid.start_afresh();
+            self.model.faults = self.model.faults.saturating_add(1);
         }
         done
     }
@@ -110,7 +112,7 @@ impl Emulator {
 
     /// With no viewers counted.
     pub fn screen(&mut self) -> Screen {
-        self.surely(|Model { grid, settings, .. }| {
+        self.surely(|Model { grid, settings, faults, .. }| {
             let (column, row) = grid.cursor();
             Screen {
                 size: grid.size,
@@ -120,6 +122,7 @@ impl Emulator {
                 title: settings.title.clone(),
                 viewers: 0,
                 has_writer: false,
+                faults: *faults,
             }
         })
     }
@@ -273,6 +276,7 @@ mod tests {
         emulator.feed(b"after\r\n", Audience::default());
         assert_eq!(emulator.screen_text(), "after\n");
         assert_eq!(emulator.read(None, None).unwrap().text, "before\nafter\n");
+        assert_eq!(emulator.screen().faults, 1);
         assert!(emulator.keyboard().has_application_cursor);
     }
 }

@@ -24,6 +24,7 @@ pub(crate) struct Grid {
     pub(super) scrollback: Scrollback,
     /// Rises whenever the primary screen may have changed while the alternate one was last seen.
     pub(super) switches: u64,
+    pub(super) has_moved_tabs: bool,
 }
 
 enum Engine {
@@ -62,6 +63,7 @@ impl Grid {
             glyphs,
             scrollback,
             switches,
+            has_moved_tabs: false,
         }
     }
 
@@ -193,6 +195,10 @@ impl Grid {
             Function::Rep(count) => {
                 self.dip(self.style.ink);
                 self.execute(Function::Rep(count.min(self.size.columns)));
+            }
+            Function::Hts | Function::Tbc(_) => {
+                self.has_moved_tabs = true;
+                self.execute(function);
             }
             Function::Decsc => self.save_cursor(),
             Function::Decrc => self.restore_cursor(),

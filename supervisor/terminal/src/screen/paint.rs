@@ -51,6 +51,13 @@ pub fn blind_closing() -> String {
     out + PLAIN_PRINTING + WHOLE_SCREEN + POP_TITLE + "\x1b[?25h\x1b[999H\r\n"
 }
 
+fn reset_tabs(grid: &Grid, size: Size, out: &mut String) {
+    if grid.has_moved_tabs {
+        out.push_str("\x1b[3g");
+        (9..=size.columns).step_by(8).for_each(|column| _ = write!(out, "\x1b[{column}G\x1bH"));
+    }
+}
+
 fn go_to(column: usize, row: usize, out: &mut String) {
     let _ = write!(out, "\x1b[{};{}H", row + 1, column + 1);
 }
@@ -82,6 +89,7 @@ impl Mirror {
             out.extend(self.shown.filter(|it| it.is_alternate && !is_primary_same).map(|_| LEAVE_ALTERNATE));
             out.extend([PLAIN_PRINTING, WHOLE_SCREEN]);
             reset_input(&mut out);
+            reset_tabs(grid, size, &mut out);
             // Erasing the screen at once would put it into some terminals' scrollback.
             for row in (0..size.rows.into()).rev() {
                 go_to(0, row, &mut out);
@@ -97,6 +105,7 @@ impl Mirror {
                 if goes_on { "\r\n" } else { "" },
                 &"\n".repeat(usize::from(size.rows) - 1),
             ]);
+            out.push_str("\x1b[H\x1b7");
             write_screen(
                 grid.terminal().primary_screen(),
                 size,
@@ -128,10 +137,7 @@ impl Mirror {
         }
         reset_input(&mut out);
         out.extend([PLAIN_PRINTING, WHOLE_SCREEN, POP_TITLE, "\x1b[?25h"]);
-        if Parser::new().feed(&grid.terminal().dump()).any(|it| matches!(it, Function::Ctc(_))) {
-            out.push_str("\x1b[3g");
-            (9..size.columns).step_by(8).for_each(|column| _ = write!(out, "\x1b[{column}G\x1bH"));
-        }
+        reset_tabs(grid, size, &mut out);
         let rows = grid.terminal().primary_screen().visible_rows();
         match rows.enumerate().filter(|(_, row)| !used(row.cells()).is_empty()).last() {
             Some((last, _)) => {
@@ -192,29 +198,39 @@ impl State<'_> {
         let (dump, is_alternate) = (self.grid.terminal().dump(), self.grid.is_alternate());
         // A screen of another size is painted again whenever it changes, and needs only the cursor.
         let is_exact = self.size == self.grid.size;
-        let (mut has_switched, mut margin) = (false, 0);
+        let (mut is_of_alternate, mut has_entered, mut margin) = (false, self.is_primary_same, 0);
         for function in Parser::new().feed(&dump) {
-            let is_in_force = has_switched == is_alternate || !(has_switched || self.is_primary_same);
             let out = &mut self.out;
             match function {
                 Function::Decset(modes) if modes.as_slice() == [DecMode::AltScreenBuffer] => {
-                    has_switched = true;
+                    is_of_alternate = true;
                     if is_alternate {
-                        self.enter_alternate();
+                        out.extend((!std::mem::replace(&mut has_entered, true)).then_some(ENTER_ALTERNATE));
+                        out.extend([
+                            PLAIN_PRINTING,
+                            "\x1b[?6l",
+                            if self.is_primary_same { "" } else { "\x1b[2J" },
+                        ]);
+                        write_screen(self.grid.terminal().screen(), self.size, self.top, out);
                     }
                 }
                 Function::Decrst(modes) if modes.as_slice() == [DecMode::AltScreenBuffer] => {
-                    has_switched = false
+                    is_of_alternate = false
                 }
                 Function::Ctc(CtcOp::ClearAll) if is_exact => out.push_str("\x1b[3g"),
                 Function::Ctc(_) if is_exact => out.push_str("\x1bH"),
                 Function::Cha(column) if is_exact => _ = write!(out, "\x1b[{column}G"),
-                _ if !is_in_force => {}
-                Function::Decrsps(cursor) => self.place(cursor, margin, has_switched),
+                _ if is_of_alternate != has_entered => {}
+                Function::Decrsps(cursor) => self.place(cursor, margin, is_of_alternate),
                 _ if !is_exact => {}
                 Function::Decsc => {
-                    self.grid.saved_styles[usize::from(has_switched)].write(out);
-                    out.push_str("\x1b7\x1b[0m");
+                    self.grid.saved_styles[usize::from(is_of_alternate)].write(out);
+                    // Entering saves the cursor too.
+                    out.extend([
+                        if has_entered == is_alternate { "\x1b7" } else { ENTER_ALTERNATE },
+                        "\x1b[0m",
+                    ]);
+                    has_entered = is_alternate;
                 }
                 Function::Decstbm(first, last) => {
                     margin = first.saturating_sub(1);
@@ -236,15 +252,6 @@ impl State<'_> {
             }
         }
         self.grid.style.write(&mut self.out);
-    }
-
-    fn enter_alternate(&mut self) {
-        if !self.is_primary_same {
-            // Entering saves the style with the cursor.
-            self.grid.saved_styles[0].write(&mut self.out);
-            self.out.extend([ENTER_ALTERNATE, "\x1b[0m\x1b[?6l\x1b[2J"]);
-        }
-        write_screen(self.grid.terminal().screen(), self.size, self.top, &mut self.out);
     }
 
     fn place(&mut self, cursor: CursorPresentation, margin: u16, is_alternate: bool) {

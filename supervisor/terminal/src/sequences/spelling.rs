@@ -36,7 +36,8 @@ impl Spelling<'_> {
                 out.push_str("\x1b[");
                 letters(private, out);
                 // The parser reads a missing number as 0, and not every terminal takes 0 for a missing one.
-                let keeps_zero = matches!(last, 'm' | 'q') || (params.len() > 1 && last != 'r');
+                let keeps_zero =
+                    last == 'm' || matches!(marks, b" " | b">") || (params.len() > 1 && last != 'r');
                 for (index, param) in params.iter().enumerate() {
                     for (place, number) in param.iter().enumerate() {
                         out.extend((index + place > 0).then_some(if place > 0 { ':' } else { ';' }));
