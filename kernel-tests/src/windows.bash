@@ -38,7 +38,7 @@ picture() {
     tmux capture-pane -p -e -t "$1:" | python3 -c '
 import re, sys
 style = {}
-for row in sys.stdin:
+for row in re.sub("\x0e([^\x0f]*)\x0f?", lambda it: it[1].translate(str.maketrans("lqk", "┌─┐")), sys.stdin.read()).splitlines():
     cells = []
     for codes, letter in re.findall(r"\x1b\[([\d;:]*)m|([^\n])", row):
         for code in re.findall(r"[345]8;5;\d+|[345]8;2;\d+;\d+;\d+|[\d:]+", re.sub(r"([34])8;5;([0-7])\b", r"\1\2", codes)):

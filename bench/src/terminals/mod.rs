@@ -92,10 +92,9 @@ pub(crate) fn memory(_: &Rig) -> Result {
             Result::Ok([after.saturating_sub(before), after].map(|it| it as f64 / TERMINALS as f64))
         };
         let ([maia, with_node], [tmux, with_server]) = (measure(Host::Maia)?, measure(Host::Tmux)?);
-        println!(
-            "| {lines} | {maia:.0} | {tmux:.0} | {:.2} | {with_node:.0} | {with_server:.0} |",
-            maia / tmux
-        );
+        // An empty terminal of tmux's can fit in memory that its server had already.
+        let ratio = if tmux >= 1.0 { format!("{:.2}", maia / tmux) } else { "none".into() };
+        println!("| {lines} | {maia:.0} | {tmux:.0} | {ratio} | {with_node:.0} | {with_server:.0} |");
     }
     println!();
     Ok(())

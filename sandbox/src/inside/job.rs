@@ -14,7 +14,7 @@ use rustix::process::{Pid, Uid, WaitOptions};
 
 use super::terminal;
 use crate::messages::Start;
-use crate::process::{Fork, signal_queue};
+use crate::process::{Fork, release_memory, signal_queue};
 use crate::{Doing, Ending, Failure, Manner, Order, Recipient, Report, Result, Traffic};
 
 pub(super) type ReportChannel = Channel<Report, Order>;
@@ -173,7 +173,10 @@ impl Job {
             Ready::Nothing => Ok(()),
             Ready::Closed => {
                 self.is_loading = false;
-                channel.send(&Report::Running, &[]).doing("report the start")
+                let sent = channel.send(&Report::Running, &[]).doing("report the start");
+                // What building the sandbox took would otherwise be held for as long as it runs.
+                release_memory();
+                sent
             }
         }
     }

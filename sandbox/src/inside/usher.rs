@@ -14,7 +14,7 @@ use nix::sys::signal::SigSet;
 use super::command;
 use super::job::{Job, ReportChannel};
 use crate::messages::Start;
-use crate::process::Fork;
+use crate::process::{Fork, release_memory};
 use crate::{Cause, Failure, Manner, Report, privileges};
 
 /// Each message is a count of the descriptors that come with it: the far end of an [`EntryChannel`], then the
@@ -34,6 +34,7 @@ pub(super) fn leave_behind(channel: OwnedFd, first: &Start) -> io::Result<()> {
     let body = move || {
         let _ = rustix::process::setsid();
         drop(settling);
+        release_memory();
         serve(Channel::new(channel), first);
     };
     // SAFETY: the command's process has one thread, and the usher owns only the descriptors that are kept.
