@@ -29,7 +29,7 @@ impl Seat {
         let key: Key = key_name.parse()?;
         if key.is_ordinary() {
             return Err(Error::invalid(
-                format!("typing text would press {key_name:?}"),
+                format!("other keys could pass for {key_name:?}"),
                 "detach with a key such as C-] or F12",
             ));
         }

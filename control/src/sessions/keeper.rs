@@ -21,11 +21,11 @@ use super::network::withdraw_revoked;
 use super::queue;
 use super::record::Kept;
 use super::review::resume_reviews;
-use crate::Result;
 use crate::governor::Gauge;
 use crate::link::Link;
 use crate::service::Service;
 use crate::store::{Durability, Store, json};
+use crate::{Result, terminals};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// Only thousands of rules are more than the socket holds, and a keeper reads at once.
@@ -195,6 +195,7 @@ pub(super) fn try_to_settle(
     service.write(if is_foreground { Durability::Written } else { Durability::Synced }, save)?;
     service.live.room.notify_one();
     let _ = resume_reviews(service);
+    kept.session.terminal.inspect(|_| terminals::review_soon(service));
     if is_foreground {
         // It held only the end.
         let _ = std::fs::remove_file(super::logs::output_path(service, id));

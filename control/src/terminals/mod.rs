@@ -9,5 +9,5 @@ mod visit;
 
 pub(crate) use opening::{create, describe_terminal, opening};
 pub(crate) use queries::{list, logs, read, wait};
-pub(crate) use roster::{Roster, dismiss, enrol};
+pub(crate) use roster::{Roster, dismiss, enrol, review_soon};
 pub(crate) use steering::{attach, close, resize, signal, write};

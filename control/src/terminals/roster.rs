@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use maia_api::{SessionId, Time};
 use maia_supervisor_protocol::SandboxId;
-use maia_supervisor_protocol::terminal::Request;
+use maia_supervisor_protocol::terminal::{Answer, Request};
 use maia_terminal::MOST_HISTORY_BYTES;
 use tokio::task::spawn_local;
 
@@ -14,14 +14,13 @@ use crate::service::Service;
 use crate::sessions::Kept;
 
 const MOST_ENDED: usize = 32;
+const MOST_BYTES: u64 = MOST_HISTORY_BYTES as u64;
 /// A keeper that has been suspended holds up no command.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Roster {
     held: RefCell<Vec<Held>>,
-    /// As they were last told.
-    share: Cell<u64>,
     is_review_due: Cell<bool>,
 }
 
@@ -30,7 +29,10 @@ struct Held {
     sandbox: SandboxId,
     session: SessionId,
     run: u32,
-    knows_share: bool,
+    /// As it was last told.
+    share: Option<u64>,
+    /// What it holds, once it has ended.
+    bytes: Option<u64>,
 }
 
 impl Roster {
@@ -44,7 +46,7 @@ impl Roster {
 }
 
 pub(crate) fn enrol(service: &'static Service, sandbox: SandboxId, (session, run): (SessionId, u32)) {
-    service.live.terminals.held.borrow_mut().push(Held { sandbox, session, run, knows_share: false });
+    service.live.terminals.held.borrow_mut().push(Held { sandbox, session, run, share: None, bytes: None });
     review_soon(service);
 }
 
@@ -58,42 +60,72 @@ pub(crate) async fn dismiss(service: &'static Service, is_meant: impl Fn(Session
     }
 }
 
-async fn tell(service: &Service, sandbox: SandboxId, request: Request) {
-    let _ = tokio::time::timeout(PATIENCE, visit(service, sandbox, request, &[])).await;
+async fn tell(service: &Service, sandbox: SandboxId, request: Request) -> Option<Answer> {
+    tokio::time::timeout(PATIENCE, visit(service, sandbox, request, &[])).await.ok()?.ok()??.ok()
 }
 
-fn review_soon(service: &'static Service) {
+pub(crate) fn review_soon(service: &'static Service) {
     if !service.live.terminals.is_review_due.replace(true) {
-        spawn_local(async move { review(service) });
+        spawn_local(async move {
+            weigh_ended(service).await;
+            review(service)
+        });
     }
 }
 
+fn is_running(service: &Service, held: &Held) -> bool {
+    service.live.keepers.borrow().get(&held.session).is_some_and(|it| it.sandbox() == Some(held.sandbox))
+}
+
+/// A history that can grow no more counts for what it holds.
+async fn weigh_ended(service: &Service) {
+    let all = &service.live.terminals.held;
+    let next =
+        || all.borrow().iter().find(|it| it.bytes.is_none() && !is_running(service, it)).map(|it| it.sandbox);
+    while let Some(sandbox) = next() {
+        let request = Request::Lines { since: None, tail: Some(0), waits: false };
+        let bytes = match tell(service, sandbox, request).await {
+            Some(Answer::Lines(lines)) => lines.written,
+            _ => u64::MAX,
+        };
+        for held in all.borrow_mut().iter_mut().filter(|it| it.sandbox == sandbox) {
+            held.bytes = Some(bytes.min(held.share.unwrap_or(MOST_BYTES)));
+        }
+    }
+}
+
+/// Those that have ended keep what the running ones do not need, and at least half. The newest come first.
 fn review(service: &'static Service) {
     let (roster, sockets) = (&service.live.terminals, service.node.home.keepers());
     roster.is_review_due.set(false);
     let (mut all, mut ended) = (roster.held.borrow_mut(), Vec::new());
-    let is_running = |held: &Held| {
-        service.live.keepers.borrow().get(&held.session).is_some_and(|it| it.sandbox() == Some(held.sandbox))
-    };
-    all.retain(|held| is_running(held) || sockets.join(held.sandbox.to_string()).exists());
-    for held in all.iter().filter(|held| !is_running(held)) {
+    all.retain(|held| is_running(service, held) || sockets.join(held.sandbox.to_string()).exists());
+    for held in all.iter().filter(|held| held.bytes.is_some()) {
         let Ok::<Kept, _>(Kept { session, .. }) = service.store.get(held.session) else { continue };
         let is_wanted = session.run == held.run && session.archived_at.is_none();
-        ended.push((is_wanted.then(|| session.ended_at.unwrap_or_else(Time::now)), held.sandbox));
+        ended.push((is_wanted.then(|| session.ended_at.unwrap_or_else(Time::now)), *held));
     }
     ended.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
-    for (place, (at, sandbox)) in ended.into_iter().enumerate() {
-        if at.is_none() || place >= MOST_ENDED {
+    let (cap, running) = (service.node.settings.max_terminal_history_bytes, (all.len() - ended.len()) as u64);
+    let (for_ended, mut used) = (cap.saturating_sub(running * MOST_BYTES).max(cap / 2), 0);
+    for (place, (at, Held { sandbox, bytes, .. })) in ended.into_iter().enumerate() {
+        let room = for_ended - used;
+        if at.is_none() || place >= MOST_ENDED || room == 0 {
             all.retain(|held| held.sandbox != sandbox);
             spawn_local(tell(service, sandbox, Request::Dismiss));
+        } else if bytes > Some(room) {
+            all.iter_mut().filter(|held| held.sandbox == sandbox).for_each(|held| held.bytes = Some(room));
+            spawn_local(tell(service, sandbox, Request::Share(room)));
+            used += room;
+        } else {
+            used += bytes.unwrap_or(0);
         }
     }
-    // By powers of two, so that it seldom changes and wakes them all.
-    let share = service.node.settings.max_terminal_history_bytes / all.len().next_power_of_two() as u64;
-    let share = share.min(MOST_HISTORY_BYTES as u64);
-    let has_changed = roster.share.replace(share) != share;
-    for held in all.iter_mut().filter(|held| has_changed || !held.knows_share) {
-        held.knows_share = true;
+    let share = ((cap - used) / running.max(1)).min(MOST_BYTES);
+    // In coarse steps, so that it seldom changes and wakes them all.
+    let share = share - share % (1 << share.max(8).ilog2() >> 3);
+    for held in all.iter_mut().filter(|held| held.bytes.is_none() && held.share != Some(share)) {
+        held.share = Some(share);
         spawn_local(tell(service, held.sandbox, Request::Share(share)));
     }
 }

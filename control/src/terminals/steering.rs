@@ -12,7 +12,7 @@ use nix::sys::signal::Signal as Number;
 
 use super::opening::check_size;
 use super::roster::dismiss;
-use super::visit::{ask, find};
+use super::visit::{ask, find, newest_running};
 use crate::change::{Change, check_revision};
 use crate::receipts::Draft;
 use crate::sessions::Kept;
@@ -96,7 +96,7 @@ pub(crate) async fn signal(
         let message = format!("there is no signal {:?}", &signal[..signal.floor_char_boundary(40)]);
         Error::invalid(
             message,
-            "write hangup, interrupt or terminate, or a name or a number as `kill -l` lists them",
+            "write hangup, interrupt or terminate, or the name or number of a signal from 1 to 31",
         )
     };
     steer(change, kept, Action::Signal(number.map_err(unknown)? as i32)).await
@@ -118,6 +118,8 @@ pub(crate) async fn attach(
     change: &Change<'_>,
     Attach { terminal, role, size, detach_key }: Attach,
 ) -> Result<()> {
+    let terminal =
+        newest_running(change)?.filter(|_| terminal == "last").map_or(terminal, |id| id.to_string());
     let (service, kept) = (change.service, running(change, &terminal, None)?);
     text::check_name("the detach key", &detach_key)?;
     let passed = change.connection.channel.borrow_mut().take_descriptors();

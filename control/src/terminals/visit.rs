@@ -21,9 +21,15 @@ use crate::{Result, projects};
 const PATIENCE: Duration = Duration::from_secs(10);
 
 const IS_TERMINAL: &str = "record ->> '$.session.terminal' IS NOT NULL";
+const HAS_NOT_ENDED: &str = "state NOT IN ('stopped', 'failed')";
 
 pub(super) fn all_terminals() -> Filter {
     Filter::from("sessions INDEXED BY terminals").and(IS_TERMINAL, [])
+}
+
+pub(super) fn newest_running(call: &Call) -> Result<Option<SessionId>> {
+    let running = projects::scope(call, None, false)?.narrow(all_terminals().and(HAS_NOT_ENDED, []));
+    Ok(call.service.store.newest::<Kept>(running)?.map(|kept| kept.session.id))
 }
 
 /// Of several with one title, the one that runs is meant, or else the one that can still be read.
@@ -35,7 +41,7 @@ pub(super) fn find(call: &Call, reference: &str) -> Result<Kept> {
         |found: &Result<Kept>| found.as_ref().is_err_and(|it| it.code == Code::AmbiguousReference);
     let mut found = among(all_terminals());
     if is_ambiguous(&found) {
-        found = among(all_terminals().and("state NOT IN ('stopped', 'failed')", []));
+        found = among(all_terminals().and(HAS_NOT_ENDED, []));
     }
     if is_ambiguous(&found) {
         let held = json(&call.service.live.terminals.sessions());

@@ -23,10 +23,11 @@ fn side_by_side(script: &str, times: usize) {
     with_windows(&format!("{SIDE_BY_SIDE}{script}"), &vec!["alike"; times].join("\n"));
 }
 
+/// A tmux that has no client does not say what its background is, and the keeper does.
 #[test]
 fn vim() {
     side_by_side(
-        r#"begin vim -u NONE -i NONE -n -N -c 'syntax on | set number cursorline mouse=a ttymouse=sgr laststatus=2' file.py
+        r#"begin vim -u NONE -i NONE -n -N -c 'set background=dark | syntax on | set number cursorline mouse=a ttymouse=sgr laststatus=2' file.py
         eventually shows reference f0; await t f0
         both 50G :vsplit Enter ihello; eventually shows reference hello; alike reference own
         detach; press reference Escape Down Down; maia terminal input write t --keys 'Escape Down Down'; await t '(?s)hello.*f51'

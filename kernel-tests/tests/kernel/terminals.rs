@@ -1,6 +1,6 @@
 //! Terminals as a script uses them.
 
-use maia_kernel_tests::prints;
+use maia_kernel_tests::{Confinement, User, World, prints};
 
 #[test]
 fn a_script_drives_a_shell() {
@@ -69,6 +69,24 @@ fn a_cursor_that_fell_off_gets_a_gap_and_all_share_one_cap() {
         has_half() { (($(maia terminal read a | wc -c) / 1000 == 524)); }; eventually has_half; echo halved"#,
         "1-200001 0000000000000010001\n1-200001 50001\nhalved",
     );
+}
+
+#[test]
+fn ended_terminals_count_only_for_what_they_hold() {
+    prints(
+        r#"export MAIA_NODE_MAX_TERMINAL_HISTORY=1MiB
+        maia terminal create --title a -- sh -c 'seq -f %019g 20000; cat' >/dev/null; await a 20000
+        for n in 1 2 3 4; do maia terminal wait "$(maia terminal create -- echo $n 2>/dev/null)" --exit >/dev/null; done
+        maia terminal read a | wc -l"#,
+        "20000",
+    );
+}
+
+#[test]
+fn a_string_that_lost_its_end_does_not_swallow_all_that_follows() {
+    let script = r#"maia terminal create -- sh -c 'printf "\033]0;x"; while sleep 0.1; do echo tick; done' >/dev/null
+        maia terminal wait last --match '^tick'"#;
+    World::new(User::Invoker, Confinement::Maia).assert_prints(script, "tick");
 }
 
 #[test]

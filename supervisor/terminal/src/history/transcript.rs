@@ -4,7 +4,8 @@ use std::hash::{DefaultHasher, Hasher};
 
 use avt::ansi::{DecMode, EdScope, ElScope, Function};
 use maia_api::Error;
-use maia_api::terminal::Cursor;
+use maia_api::terminal::{Cursor, Size};
+use unicode_width::UnicodeWidthStr;
 
 use super::Ring;
 use crate::screen::Grid;
@@ -82,7 +83,9 @@ impl Transcript {
             (Lf | Nel, _) => return self.end_line(grid),
             (Ht, Line::Straight | Line::Long) => return self.print("\t"),
             (Cup(row, _) | Vpa(row), _) if usize::from(*row).max(1) != grid.cursor().1 + 1 => {
-                return self.leave_line(grid);
+                self.leave_line(grid);
+                // What is printed within a row changes that row, and the whole of it counts.
+                if matches!(function, Cup(_, 2..)) { Line::Revisited } else { Line::Straight }
             }
             (
                 Cuu(_) | Cud(_) | Cnl(_) | Cpl(_) | Vpr(_) | Ri | Su(_) | Sd(_) | Il(_) | Dl(_) | Decrc
@@ -95,6 +98,7 @@ impl Transcript {
             }
             (_, Line::Long | Line::Edited) => return,
             (Cr, _) if self.line.is_empty() => return,
+            (_, Line::Straight) if self.has_left_screen(grid.size) => return,
             (Cr | Bs | Cub(_) | Cuf(_) | Cha(_) | Cht(_) | Cbt(_) | Cup(..), _) => Line::Revisited,
             (Rep(_), _) => Line::Edited,
             // With nothing printed, the program is only clearing a row.
@@ -104,6 +108,12 @@ impl Transcript {
             _ => return,
         };
         self.state = next;
+    }
+
+    /// Then the screen cannot say how it reads after an edit.
+    fn has_left_screen(&self, Size { columns, rows }: Size) -> bool {
+        let cells = usize::from(columns) * usize::from(rows - 1);
+        self.line.len() > cells && self.line.width() > cells
     }
 
     fn end_line(&mut self, grid: &mut Grid) {

@@ -87,11 +87,12 @@ impl FromStr for Key {
 }
 
 impl Key {
-    /// Whether typing text, or editing it, could press it.
+    /// Whether typing text, editing it, or the terminal's own sequences could press it.
     pub fn is_ordinary(self) -> bool {
         let sent = Keyboard::default().press(self);
         matches!(self.code, Code::Letter(_))
             && (self.modifiers & !SHIFT == 0 || matches!(&*sent, "\r" | "\t" | "\x1b" | "\x7f"))
+            || matches!(sent.as_bytes(), [0x1b, b'[' | b']' | b'\\' | b'O' | b'P' | b'_'])
             || sent.chars().all(|it| !it.is_control())
     }
 }

@@ -11,7 +11,8 @@ const RELEASE: u32 = 3;
 
 pub struct DetachWatch {
     key: Key,
-    legacy: String,
+    /// Without a keyboard protocol, and then so in application cursor mode.
+    legacy: [String; 2],
     /// The start of a sequence.
     held: Vec<u8>,
     is_pasting: bool,
@@ -19,7 +20,9 @@ pub struct DetachWatch {
 
 impl DetachWatch {
     pub fn new(key: Key) -> Self {
-        Self { key, legacy: Keyboard::default().press(key), held: Vec::new(), is_pasting: false }
+        let press =
+            |has_application_cursor| Keyboard { has_application_cursor, ..Keyboard::default() }.press(key);
+        Self { key, legacy: [false, true].map(press), held: Vec::new(), is_pasting: false }
     }
 
     /// Returns what is for the program, and whether the key came after that.
@@ -47,7 +50,8 @@ impl DetachWatch {
             if sequence == PASTE_START || sequence == PASTE_END {
                 self.is_pasting = sequence == PASTE_START;
             } else if !self.is_pasting
-                && (rest.starts_with(self.legacy.as_bytes()) || self.is_key(sequence) == Some(true))
+                && (self.legacy.iter().any(|it| rest.starts_with(it.as_bytes()))
+                    || self.is_key(sequence) == Some(true))
             {
                 bytes.truncate(at);
                 return (bytes, true);
@@ -90,7 +94,13 @@ impl DetachWatch {
             (Code::Letter(letter), "~") => {
                 number(0, 0)? == 27 && number(2, 0)? == u32::from(letter) && is_pressed(modifiers)
             }
-            (Code::Function('R'), "~") => number(0, 0)? == 13 && is_pressed(modifiers),
+            // As the VT220 and rxvt number them.
+            (Code::Function(own), "~") => {
+                number(0, 0)? == 11 + (own as u32 - 'P' as u32) && is_pressed(modifiers)
+            }
+            (Code::Cursor(own), "~") => {
+                matches!((own, number(0, 0)?), ('H', 1 | 7) | ('F', 4 | 8)) && is_pressed(modifiers)
+            }
             (Code::Numbered(own), "~") => number(0, 0)? == u32::from(own) && is_pressed(modifiers),
             (Code::Cursor(own) | Code::Function(own), _) => {
                 last.starts_with(own) && number(0, 0).unwrap_or(1) == 1 && is_pressed(modifiers)

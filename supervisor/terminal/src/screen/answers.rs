@@ -2,9 +2,6 @@
 
 use std::fmt::Write;
 
-use avt::Parser;
-use avt::ansi::{AnsiMode, DecMode, Function};
-
 use super::{Grid, Settings};
 use crate::sequences::{INPUT_MODES, Query, Spelling};
 
@@ -20,6 +17,9 @@ pub(crate) fn answer(query: Query, grid: &mut Grid, settings: &Settings, out: &m
         Query::Status => out.write_str("\x1b[0n"),
         Query::Position { is_private } => {
             let (column, row) = grid.cursor();
+            let row = row.saturating_sub(
+                usize::from(grid.modes.top_margin) * usize::from(grid.modes.of_cursor.has_origin),
+            );
             let mark = if is_private { "?" } else { "" };
             write!(out, "\x1b[{mark}{};{}R", row + 1, (column + 1).min(columns.into()))
         }
@@ -48,25 +48,11 @@ pub(crate) fn answer(query: Query, grid: &mut Grid, settings: &Settings, out: &m
 
 /// `None` for a mode that it does not have.
 fn is_set(is_private: bool, number: u16, grid: &mut Grid, settings: &Settings) -> Option<bool> {
-    // The engine tells some of its modes only in its dump.
-    let mut last_of = |read: &dyn Fn(Function) -> Option<bool>| {
-        Parser::new().feed(&grid.terminal().dump()).filter_map(read).last()
-    };
-    let ansi = |mode| {
-        move |it: Function| matches!(it, Function::Sm(modes) if modes.as_slice() == [mode]).then_some(true)
-    };
     Some(match (is_private, number) {
-        (false, 4) => last_of(&ansi(AnsiMode::Insert)).is_some(),
-        (false, 20) => last_of(&ansi(AnsiMode::NewLine)).is_some(),
-        (true, 6) => {
-            last_of(&|it| if let Function::Decrsps(cursor) = it { Some(cursor.origin_mode) } else { None })?
-        }
-        (true, 7) => last_of(&|it| match it {
-            Function::Decset(modes) if modes.as_slice() == [DecMode::AutoWrap] => Some(true),
-            Function::Decrst(modes) if modes.as_slice() == [DecMode::AutoWrap] => Some(false),
-            _ => None,
-        })
-        .unwrap_or(true),
+        (false, 4) => grid.modes.inserts,
+        (false, 20) => grid.modes.has_new_line,
+        (true, 6) => grid.modes.of_cursor.has_origin,
+        (true, 7) => !grid.modes.of_cursor.is_unwrapped,
         (true, 25) => grid.terminal().cursor().visible,
         (true, 47 | 1047 | 1049) => grid.is_alternate(),
         (true, 2026) => false,

@@ -55,7 +55,7 @@ impl Scrollback {
     }
 
     /// The rows from the `count`th on, as far as they are kept.
-    fn since(&mut self, count: u64) -> String {
+    pub(super) fn since(&mut self, count: u64) -> String {
         let start = self.ring.start_of_last(self.count.saturating_sub(count) as usize);
         let mut rows = self.ring.read(start, usize::MAX);
         if !self.ring.begins_line(start) {

@@ -1,7 +1,7 @@
 //! A cell of avt's holds one character and a few attributes. For a letter with accents, a joined emoji or a curly
 //! underline, it holds a character that no program uses, and this table says what that stands for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use unicode_width::UnicodeWidthChar;
 
@@ -24,6 +24,10 @@ struct Glyph {
 pub(super) struct Glyphs {
     all: Vec<Glyph>,
     stand_ins: HashMap<Glyph, char>,
+    /// Places in `all` that no cell uses any more.
+    free: Vec<u32>,
+    /// New glyphs since the last sweep.
+    wanted: u32,
 }
 
 fn index(letter: char) -> Option<usize> {
@@ -56,12 +60,26 @@ impl Glyphs {
         if let Some(known) = self.stand_ins.get(&glyph) {
             return Some(*known);
         }
-        let number = Some(self.all.len() as u32).filter(|number| *number < MOST)?;
+        self.wanted += 1;
+        let number = self.free.pop().or(Some(self.all.len() as u32).filter(|number| *number < MOST))?;
         let stand_in =
             char::from_u32(number + if as_wide_as.width() == Some(2) { FIRST_WIDE } else { FIRST_NARROW })?;
-        self.all.push(glyph.clone());
+        self.all.resize(self.all.len().max(number as usize + 1), Glyph::default());
+        self.all[number as usize] = glyph.clone();
         self.stand_ins.insert(glyph, stand_in);
         Some(stand_in)
+    }
+
+    /// Not at once after one, or a screen that does use them all would be swept for each letter.
+    pub(super) fn wants_sweep(&self) -> bool {
+        self.all.len() == MOST as usize && self.free.is_empty() && self.wanted >= MOST / 8
+    }
+
+    /// Frees each that is not among `letters`.
+    pub(super) fn sweep(&mut self, letters: impl Iterator<Item = char>) {
+        let used = HashSet::<usize>::from_iter(letters.filter_map(index));
+        self.stand_ins.retain(|_, letter| index(*letter).is_some_and(|it| used.contains(&it)));
+        (self.free, self.wanted) = ((0..MOST).filter(|it| !used.contains(&(*it as usize))).collect(), 0);
     }
 
     fn get(&self, letter: char) -> Option<&Glyph> {

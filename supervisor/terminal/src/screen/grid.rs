@@ -9,6 +9,7 @@ use vte::Params;
 use super::backlog::Backlog;
 use super::cells::Scrollback;
 use super::glyphs::Glyphs;
+use super::modes::Modes;
 use super::style::{Extras, Ink, Style};
 
 pub(crate) struct Grid {
@@ -20,6 +21,7 @@ pub(crate) struct Grid {
     pub(super) saved_styles: [Style; 2],
     /// The engine's pen, if it is known. It erases with all of its pen, so it has the style only while it prints.
     ink: Option<Ink>,
+    pub(super) modes: Modes,
     pub(super) glyphs: Glyphs,
     pub(super) scrollback: Scrollback,
     /// Rises whenever the primary screen may have changed while the alternate one was last seen.
@@ -60,6 +62,7 @@ impl Grid {
             style,
             saved_styles,
             ink,
+            modes: Modes::default(),
             glyphs,
             scrollback,
             switches,
@@ -105,6 +108,7 @@ impl Grid {
     }
 
     fn execute(&mut self, function: Function) {
+        self.modes.follow(&function, self.size.rows);
         self.engine.wake(self.size).execute_with(function, &mut self.scrollback);
     }
 
@@ -142,6 +146,10 @@ impl Grid {
             return self.print_cells(text);
         }
         for letter in text.chars() {
+            if self.glyphs.wants_sweep() {
+                let (screens, rows) = (self.terminal().dump(), self.scrollback.since(0));
+                self.glyphs.sweep(screens.chars().chain(rows.chars()));
+            }
             let cell = match letter.width() {
                 Some(0) => {
                     self.add_mark(letter);
@@ -260,7 +268,7 @@ impl Grid {
 
     /// Empty screens. What has scrolled off stays.
     pub(crate) fn start_afresh(&mut self) {
-        (self.backlog, self.style, self.saved_styles, self.ink) = Default::default();
+        (self.backlog, self.style, self.saved_styles, self.ink, self.modes) = Default::default();
         (self.engine, self.switches) = (Engine::Asleep(String::new()), self.switches + 1);
     }
 
@@ -278,6 +286,7 @@ impl Grid {
             ]);
         }
         whole.feed(&*dump);
+        self.modes.top_margin = 0;
         whole.resize(size.columns.into(), size.rows.into());
         let rows = Vec::from_iter(whole.primary_screen().all_rows());
         rows[..rows.len() - usize::from(size.rows)].iter().for_each(|row| self.scrollback.push(row));

@@ -5,6 +5,7 @@ mod backlog;
 mod cells;
 mod glyphs;
 mod grid;
+mod modes;
 mod paint;
 mod settings;
 mod style;

@@ -88,8 +88,8 @@ pub(super) fn of_escape(marks: &[u8], last: u8) -> Option<Meaning<'static>> {
         ([], b'c') => Function::Ris,
         ([], b'=' | b'>') => return Some(Meaning::Setting(Setting::Keypad(last == b'='))),
         ([b'#'], b'8') => Function::Decaln,
-        ([b'('], b'0' | b'B') => Function::Gzd4(charset),
-        ([b')'], b'0' | b'B') => Function::G1d4(charset),
+        ([b'('], b'0' | b'A' | b'B') => Function::Gzd4(charset),
+        ([b')'], b'0' | b'A' | b'B') => Function::G1d4(charset),
         _ => return None,
     }))
 }

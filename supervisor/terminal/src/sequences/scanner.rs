@@ -1,5 +1,7 @@
 //! Splits output into text and known sequences, wherever it was cut, and holds a bounded amount of it.
 
+use std::time::{Duration, Instant};
+
 use vte::{Params, Parser, Perform};
 
 use super::{Meaning, Spelling, meaning, strings};
@@ -8,6 +10,8 @@ use super::{Meaning, Spelling, meaning, strings};
 const SHORT_STRING_BYTES: usize = 8 << 10;
 /// Enough for a clipboard or an image.
 const LONG_STRING_BYTES: usize = 4 << 20;
+/// A string that is open for longer has lost its end, and would swallow all that follows.
+const STRING_TIME: Duration = Duration::from_secs(5);
 const STEP_BYTES: usize = 4 << 10;
 
 pub(crate) trait Listener {
@@ -22,6 +26,8 @@ pub(crate) struct Scanner {
     cut: Vec<u8>,
     held: Held,
     longest_string: usize,
+    /// When the string that is open began.
+    opened: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -35,8 +41,8 @@ struct Held {
 
 impl Scanner {
     pub(crate) fn for_short_strings() -> Self {
-        let (parser, cut, held) = Default::default();
-        Self { parser, cut, held, longest_string: SHORT_STRING_BYTES }
+        let (parser, cut, held, opened) = Default::default();
+        Self { parser, cut, held, opened, longest_string: SHORT_STRING_BYTES }
     }
 
     pub(crate) fn for_long_strings() -> Self {
@@ -44,6 +50,9 @@ impl Scanner {
     }
 
     pub(crate) fn scan(&mut self, bytes: &[u8], listener: &mut impl Listener) {
+        if self.opened.take_if(|at| at.elapsed() > STRING_TIME).is_some() {
+            (self.parser, self.held) = Default::default();
+        }
         let joined = (!self.cut.is_empty()).then(|| [&self.cut, bytes].concat());
         let mut rest = joined.as_deref().unwrap_or(bytes);
         while let (whole @ [_, ..], after) = rest.split_at(whole_length(&rest[..rest.len().min(STEP_BYTES)]))
@@ -52,12 +61,30 @@ impl Scanner {
             let mut sorter = Sorter { held: &mut self.held, listener };
             self.parser.advance(&mut sorter, whole);
             sorter.end_text();
+            self.opened.take_if(|_| self.held.silent_bytes < whole.len());
             if self.held.silent_bytes > self.longest_string {
                 self.abandon_string();
             }
             rest = after;
         }
         self.cut = rest.into();
+        // The parser may hold a byte of broken text, which the probe would take.
+        if self.cut.is_empty() {
+            self.opened = self.is_in_string().then(|| self.opened.unwrap_or_else(Instant::now));
+        }
+    }
+
+    /// Anywhere else, a NUL is carried out.
+    fn is_in_string(&mut self) -> bool {
+        struct Probe(bool);
+        impl Perform for Probe {
+            fn execute(&mut self, _: u8) {
+                self.0 = false;
+            }
+        }
+        let mut probe = Probe(true);
+        self.parser.advance(&mut probe, b"\0");
+        probe.0
     }
 
     /// The rest of it is read as a string that has no meaning.

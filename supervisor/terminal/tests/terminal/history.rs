@@ -25,6 +25,8 @@ fn it_reads_as_a_person_would_have_read_it() {
         ("01234567890123456789 \rmore\r\n", "01234567890123456789more\n"),
         ("gone\r\n\x1b[H\x1b[2J\x1b[3Jnew", "gone\nnew"),
         ("\x1b[?1049h\x1b[2;1Htwo\x1b[2Cwords\x1b[4;1Hfour\x1b[?1049l$", "two  words\nfour\n$"),
+        ("state: busy\r\n\x1b[1;8Hidle", "state: busy\nstate: idle"),
+        (&format!("start{}y\x08end", "x".repeat(200)), &format!("start{}yend", "x".repeat(200))),
         ("e\u{301}x\rE\u{302}\r\n", "E\u{302}x\n"),
     ] {
         assert_eq!(all(&mut fed(20, 5, output), None), text);

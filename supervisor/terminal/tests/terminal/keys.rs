@@ -53,6 +53,10 @@ fn the_detach_key_is_found_under_every_protocol() {
     }
     assert_eq!(watch("C-\\", &["a\x1b[9", "2;5u"]), ("a".into(), true));
     assert!(watch("F12", &["\x1b[24;129:1~"]).1 && watch("M-d", &["\x1bd"]).1 && watch("F1", &["\x1b[P"]).1);
+    for (key, sent) in [("End", "\x1bOF"), ("End", "\x1b[4~"), ("Home", "\x1b[1~"), ("F1", "\x1b[11~")] {
+        assert!(watch(key, &[sent]).1, "{sent:?}");
+    }
+    assert!(["M-[", "M-O", "M-]"].iter().all(|key| key.parse::<maia_terminal::Key>().unwrap().is_ordinary()));
     for other in
         ["\\", "\x1b", "\x1b[92u", "\x1b[92;7u", "\x1b[92;5:3u", "\x1b[93;5u", "\x1b[200~\x1c\x1b[201~"]
     {

@@ -127,3 +127,28 @@ fn questions_are_answered_and_only_those_about_colours_go_to_the_writer() {
         [own, "\x1b]11;?\x07\x1b[c", "ab\x1b[=1;1u"]
     );
 }
+
+#[test]
+fn modes_are_told_as_they_were_set_and_restored() {
+    let questions = "\x1b[4$p\x1b[20$p\x1b[?6$p\x1b[?7$p\x1b[6n";
+    for (output, [insert, new_line, origin, wrap]) in [
+        ("", [2, 2, 2, 1]),
+        ("\x1b[4;20h\x1b[5;9r\x1b[?6h\x1b[?7l", [1, 1, 1, 2]),
+        ("\x1b[?7l\x1b7\x1b[?6;7h\x1b8", [2, 2, 2, 2]),
+        ("\x1b[4h\x1b[?7l\x1b[?1049h\x1b[!p\x1b[?1049l", [2, 2, 2, 2]),
+    ] {
+        let answers =
+            format!("\x1b[4;{insert}$y\x1b[20;{new_line}$y\x1b[?6;{origin}$y\x1b[?7;{wrap}$y\x1b[1;1R");
+        assert_eq!(feed(&mut fed(80, 24, output), questions), answers, "{output:?}");
+    }
+}
+
+#[test]
+fn accents_are_kept_however_many_have_gone_by() {
+    let mut emulator = fed(80, 24, "\x1b[2;1Ha\u{302}");
+    for letter in ('\u{4e00}'..).take(20_000) {
+        feed(&mut emulator, format!("\x1b[H{letter}\u{301}"));
+    }
+    feed(&mut emulator, "\x1b[Hcafe\u{301}");
+    assert_eq!(emulator.screen_text(), "cafe\u{301}\na\u{302}\n");
+}
