@@ -124,6 +124,8 @@ impl Spawner<'_> {
                         has_reaped |= self.clean_up_after(children.remove(&pid));
                     }
                     if due.take_if(|due| has_reaped || *due <= Instant::now()).is_some() {
+                        // Each child would come to hold its own copy of the free pages.
+                        maia_sandbox::process::release_memory();
                         for (id, kind) in wanted.drain(..) {
                             let prepared = workshop
                                 .as_ref()

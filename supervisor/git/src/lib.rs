@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use maia_channel::Channel;
 use maia_sandbox::GitView;
-use maia_sandbox::process::wait_for;
+use maia_sandbox::process::{release_memory, wait_for};
 use serde::{Deserialize, Serialize};
 
 pub use confinement::Confinement;
@@ -62,6 +62,7 @@ pub fn serve(view: GitView, keeper: Channel<Told, ()>, confinement: &Confinement
     );
     // So far only the kernel is heard. A sandbox that never uses git is spared the time and memory of the rest.
     let session = fuser::Session::from_fd(files, device, fuser::SessionACL::All, fuser::Config::default())?;
+    release_memory();
     if let [_, true] = wait_for([session.as_fd(), ending.as_fd()], None)? {
         return Ok(());
     }

@@ -10,6 +10,7 @@ use flate2::bufread::{DeflateDecoder, DeflateEncoder};
 const BLOCK_BYTES: usize = 32 << 10;
 /// Less is not worth a block of its own.
 const LEAST_PACKED_BYTES: usize = 8 << 10;
+const SHORT_BLOCKS: usize = 8;
 
 pub(crate) struct Ring {
     blocks: VecDeque<Block>,
@@ -92,11 +93,13 @@ impl Ring {
             self.seal();
         }
         self.open.shrink_to_fit();
+        // For a long history the time counts, and for a short one only the size.
+        let level = if self.blocks.len() > SHORT_BLOCKS { 1 } else { 6 };
         let Some(block) = self.blocks.iter_mut().rfind(|it| matches!(it.content, Content::Plain(_))) else {
             return false;
         };
         let mut packed = Vec::new();
-        DeflateEncoder::new(block.text().as_bytes(), Compression::new(3))
+        DeflateEncoder::new(block.text().as_bytes(), Compression::new(level))
             .read_to_end(&mut packed)
             .expect("it reads from memory");
         block.content = Content::Packed(packed[..].into());
