@@ -2,6 +2,7 @@
 //!
 //! `bench/run [SECTION...]` builds and runs it.
 
+mod agents;
 mod client;
 mod git;
 mod governor;
@@ -22,7 +23,7 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 18] = [
+const SECTIONS: [Section; 19] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
@@ -38,6 +39,7 @@ const SECTIONS: [Section; 18] = [
     ("history", terminals::memory),
     ("echo", terminals::echo),
     ("scripting", terminals::scripting),
+    ("agents", agents::overheads),
     ("many", governor::many_sessions),
     ("storm", governor::under_storms),
     ("idle", idle::idle_node),
@@ -51,6 +53,11 @@ fn main() -> ExitCode {
             && first == client::FLAG
         {
             return client::run(rest);
+        }
+        if let [first, rest @ ..] = &chosen[..]
+            && first == agents::FLAG
+        {
+            return agents::play(rest);
         }
         if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
             return Err(format!("there is no section {unknown:?}; they are: {}", names.join(", ")).into());

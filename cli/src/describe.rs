@@ -53,6 +53,7 @@ fn print_schema(words: &[&str], printer: Printer) -> Result<()> {
         "method": method.name(),
         "kind": method.kind(),
         "summary": method.summary(),
+        "audience": method.audience(),
         "input": input,
         "output": output,
         "preview": preview,

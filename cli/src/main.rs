@@ -5,6 +5,7 @@ mod attach;
 mod commands;
 mod describe;
 mod exec;
+mod mcp;
 mod node;
 mod print;
 mod top;
@@ -31,7 +32,12 @@ fn main() -> ExitCode {
     };
     let console = Console { printer: Printer::new(json), may_ask: !no_input };
     let is_launch = matches!(command, Some(Command::Exec(_) | Command::Session(SessionCommand::Exec { .. })));
-    let status = commands::run(command, console).unwrap_or_else(|mut error| {
+    let ran =
+        commands::run(command, console).or_else(|error| match commands::offer_connection(&error, console)? {
+            true => commands::run(Arguments::read(&words).expect("it was read before").command, console),
+            false => Err(error),
+        });
+    let status = ran.unwrap_or_else(|mut error| {
         if error.code == Code::HostUserNamespacesRestricted && std::env::var_os("MAIA_SESSION").is_some() {
             error.next_step =
                 "this is inside a Session, which cannot launch another: run the command as it is".into();

@@ -8,7 +8,7 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::Deref;
 
 use maia_api::receipt::Receipt;
-use maia_api::{Changed, Code, CommandId, Confirmation, Error, Operation, Preview, Reply, word};
+use maia_api::{Changed, Code, CommandId, Confirmation, Error, Kind, Operation, Preview, Reply, word};
 use maia_policy_compiler::sha256;
 use rusqlite::params;
 use serde::Serialize;
@@ -50,12 +50,29 @@ impl<'a> Change<'a> {
     pub(crate) fn new<O: Operation>(call: Call<'a>, input: &O, terms: Terms) -> Result<Self> {
         let Terms { command_id, dry_run, confirmation } = terms;
         let folder = call.caller.as_ref().filter(|_| O::METHOD.depends_on_folder()).map(|it| &it.folder);
-        let digest = sha256(json(&(O::METHOD.name(), input, folder)));
+        // So that no agent can be given the reply to another's command.
+        let digest = sha256(
+            json(&(O::METHOD.name(), input, folder)) + call.actor.agent.as_deref().unwrap_or_default(),
+        );
         let digest =
             if O::METHOD.may_carry_secret() { preview::seal(&call.service.store, &digest)? } else { digest };
         let draft = Draft { actor: call.actor.clone(), method: O::METHOD.name().into(), command_id, digest };
         let (earlier, target, receipt, previewed) = Default::default();
         Ok(Self { call, draft, dry_run, confirmation, earlier, target, receipt, previewed })
+    }
+
+    /// For a request that is not even read. A change leaves a receipt all the same.
+    pub(crate) fn refuse(Call { service, method, actor, .. }: Call, input: &str, error: Error) -> Error {
+        let issue = |store: &Store| {
+            let (method, digest) = (method.name().into(), preview::seal(store, &sha256(input))?);
+            Draft { actor: actor.clone(), method, command_id: None, digest }.issue(
+                store,
+                None,
+                &word(error.code),
+            )
+        };
+        drop((method.kind() != Kind::Read).then(|| service.write(Durability::Written, issue)));
+        error
     }
 
     /// The target of this command's first attempt, if that was committed.
@@ -90,6 +107,15 @@ impl<'a> Change<'a> {
                 Err(Error::unconfirmed(&self.draft.method))
             }
         }
+    }
+
+    /// The caller has asked to go ahead whatever the effects are.
+    pub(crate) fn is_blind(&self) -> bool {
+        self.confirmation == Some(Confirmation::Yes)
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.dry_run
     }
 
     /// Once, with the target named by the time that `change` returns.
@@ -168,6 +194,8 @@ impl<'a> Change<'a> {
             let (confirmation, expires_at) =
                 preview::sign(&self.service.store, &self.draft.digest, &effects)?;
             let Effects { lines: effects, sessions } = effects;
+            let mut input = serde_json::json!(input);
+            O::METHOD.secret_field().zip(input.as_object_mut()).map(|(name, fields)| fields.remove(name));
             return Ok(raw(&Preview { input, effects, sessions, confirmation, expires_at }));
         }
         let reply =

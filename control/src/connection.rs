@@ -4,12 +4,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use maia_api::{Actor, Code, Error, Method, PROTOCOL_VERSION, Reply, Request};
-use maia_channel::{Channel, JsonLines, MAX_MESSAGE_BYTES};
+use maia_api::{Actor, Code, Error, Method, PROTOCOL_VERSION, Reply, Request, SessionId};
+use maia_channel::{Channel, JsonLines};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::Result;
+use crate::delegation::{Principal, enter_as};
 use crate::dispatch::{Answer, dispatch};
 use crate::link::Link;
 use crate::service::{Call, Service};
@@ -25,16 +26,30 @@ pub(crate) async fn serve(service: &'static Service, stream: UnixStream) -> io::
     if peer.uid != rustix::process::geteuid().as_raw() {
         return Ok(());
     }
-    let actor = Actor { uid: peer.uid, pid: peer.pid, user: service.node.owner_name.clone() };
-    let connection = Link::new(Channel::new(stream));
+    converse(service, Channel::new(stream), Peer::Owner(peer.pid)).await
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Peer {
+    /// With the process, if the Node can see it.
+    Owner(Option<i32>),
+    Session(SessionId),
+}
+
+pub(crate) async fn converse(
+    service: &'static Service,
+    channel: Channel<Reply<Box<RawValue>>, Box<RawValue>, JsonLines>,
+    peer: Peer,
+) -> io::Result<()> {
+    let (most_bytes, connection) = (channel.most_bytes, Link::new(channel));
     loop {
         let answer = match connection.receive_within(Some(PATIENCE)).await {
-            Ok(Some(line)) => answer(service, &connection, &actor, &line).await,
+            Ok(Some(line)) => answer(service, &connection, peer, &line).await,
             Ok(None) => return Ok(()),
             // The line has been taken, and the next can still be read.
             Err(error) if error.kind() == ErrorKind::InvalidData => Err(malformed(error)),
             Err(error) => {
-                connection.send(&Reply(Err(unfinished(&error))), &[]).await?;
+                connection.send(&Reply(Err(unfinished(&error, most_bytes))), &[]).await?;
                 return tokio::time::timeout(LINGER, connection.linger()).await?;
             }
         };
@@ -57,11 +72,27 @@ pub(crate) async fn serve(service: &'static Service, stream: UnixStream) -> io::
 async fn answer(
     service: &'static Service,
     connection: &Connection,
-    actor: &Actor,
+    peer: Peer,
     line: &RawValue,
 ) -> Result<Answer> {
     let (method, mut request) = read(line.get())?;
-    dispatch(Call { service, connection, actor, caller: request.caller.take() }, method, request).await
+    let (principal, caller, pid, agent) = match (peer, request.coordinator.take()) {
+        (Peer::Owner(pid), None) => (Principal::Operator, request.caller.take(), pid, None),
+        (Peer::Owner(pid), Some(flags)) => {
+            (Principal::Coordinator(flags), request.caller.take(), pid, Some("mcp".into()))
+        }
+        (Peer::Session(id), _) => {
+            let (principal, caller) = enter_as(service, id)?;
+            (principal, Some(caller), None, Some(id.to_string()))
+        }
+    };
+    let actor = &Actor {
+        uid: rustix::process::geteuid().as_raw(),
+        pid,
+        user: service.node.owner_name.clone(),
+        agent,
+    };
+    dispatch(Call { service, connection, method, actor, principal, caller }, request).await
 }
 
 fn read(line: &str) -> Result<(Method, Request<&RawValue>)> {
@@ -103,13 +134,11 @@ pub(crate) fn malformed(error: impl ToString) -> Error {
     Error::invalid(message, "send one request as a line of JSON; `--schema` gives each method's input")
 }
 
-fn unfinished(error: &io::Error) -> Error {
+fn unfinished(error: &io::Error, most_bytes: usize) -> Error {
     match error.kind() {
         ErrorKind::FileTooLarge => {
-            let message = format!(
-                "the request is larger than {} MiB, or has too many descriptors",
-                MAX_MESSAGE_BYTES >> 20
-            );
+            let message =
+                format!("the request is larger than {} MiB, or has too many descriptors", most_bytes >> 20);
             Error::new(Code::RequestTooLarge, message, "send less")
         }
         _ => Error::invalid(

@@ -10,7 +10,8 @@ use crate::change::{Change, Terms};
 use crate::connection::{malformed, unknown_method};
 use crate::service::Call;
 use crate::{
-    Result, events, governor, grants, holds, node, policies, projects, receipts, sessions, terminals,
+    Result, accounts, agents, delegation, events, governor, grants, holds, node, policies, projects,
+    receipts, sessions, terminals,
 };
 
 pub(crate) enum Answer {
@@ -21,9 +22,13 @@ pub(crate) enum Answer {
     HandedOver,
 }
 
-pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&RawValue>) -> Result<Answer> {
+pub(crate) async fn dispatch(call: Call<'_>, request: Request<&RawValue>) -> Result<Answer> {
     let Request { input, command_id, dry_run, confirmation, .. } = request;
-    let (name, service) = (method.name(), call.service);
+    let (method, name, service) = (call.method, call.method.name(), call.service);
+    if !method.is_open_to(call.principal.audience()) {
+        let error = delegation::denied(format!("{name} is not open to this agent"));
+        return Err(Change::refuse(call, input.map_or("", RawValue::get), error));
+    }
     if command_id.is_some() && !matches!(method.kind(), Kind::Change | Kind::Confirmed) {
         return Err(Error::invalid(format!("{name} takes no command ID"), "leave it out"));
     }
@@ -35,7 +40,6 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
     }
     let asked = Asked {
         call,
-        method,
         input: input.map_or("{}", RawValue::get),
         terms: Terms { command_id, dry_run, confirmation },
     };
@@ -63,6 +67,31 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
         Method::SessionShow => asked.read(sessions::show),
         Method::SessionWait => asked.read(sessions::wait),
         Method::SessionLogs => asked.read(sessions::logs),
+        Method::SessionTranscript => asked.read(agents::transcript),
+        Method::TurnSend => asked.change(agents::send),
+        Method::TurnShow => asked.read(agents::show_turn),
+        Method::TurnWait => asked.read(agents::wait),
+        Method::TurnQueue => asked.read(agents::queue),
+        Method::TurnCancel => asked.change(agents::cancel),
+        Method::TurnInterrupt => asked.change(agents::interrupt),
+        Method::ApprovalList => asked.read(agents::list_approvals),
+        Method::ApprovalShow => asked.read(agents::show_approval),
+        Method::ApprovalApprove => asked.change(agents::approve),
+        Method::ApprovalDeny => asked.change(agents::deny),
+        Method::ApprovalAnswer => asked.change(agents::answer),
+        Method::LoginGateway => asked.change(accounts::login_gateway),
+        Method::LoginClaude => asked.change(accounts::login_claude),
+        Method::LoginCodex => asked.change(accounts::login_codex),
+        Method::ConnectionList => asked.read(accounts::list),
+        Method::ConnectionShow => asked.read(accounts::show),
+        Method::ConnectionEnable => asked.change(accounts::enable),
+        Method::ConnectionDisable => asked.change(accounts::disable),
+        Method::ConnectionRemove => asked.change(accounts::remove),
+        Method::ConnectionCapacitySet => asked.change(accounts::set_capacity),
+        Method::ConnectionGrantSet => asked.change(accounts::set_grant),
+        Method::ConnectionGrantList => asked.read(accounts::list_grants),
+        Method::GuardShow => asked.read(delegation::show_guard),
+        Method::GuardSet => asked.change(delegation::set_guard),
         Method::TerminalCreate => asked.change(terminals::create),
         Method::TerminalList => asked.read(terminals::list),
         Method::TerminalAttach => asked.stream(terminals::attach),
@@ -97,6 +126,8 @@ pub(crate) async fn dispatch(call: Call<'_>, method: Method, request: Request<&R
         Method::Doctor
         | Method::Version
         | Method::Help
+        | Method::Mcp
+        | Method::Skill
         | Method::PolicySchema
         | Method::Top
         | Method::NodeMetrics
@@ -118,14 +149,13 @@ type Answering<'a> = Pin<Box<dyn Future<Output = Result<Answer>> + 'a>>;
 
 struct Asked<'a> {
     call: Call<'a>,
-    method: Method,
     input: &'a str,
     terms: Terms,
 }
 
 impl<'a> Asked<'a> {
     fn input<O: Operation>(&self) -> Result<O> {
-        assert_eq!(self.method, O::METHOD, "a method was given to another's handler");
+        assert_eq!(self.call.method, O::METHOD, "a method was given to another's handler");
         serde_json::from_str(self.input).map_err(malformed)
     }
 

@@ -14,7 +14,7 @@ use crate::preview::Effects;
 use crate::service::Call;
 use crate::store::{Filter, Page, Record, Store};
 use crate::supervisor::Turn;
-use crate::{Result, projects, sessions};
+use crate::{Result, accounts, projects, sessions};
 
 impl Record for Grant {
     const TABLE: &str = "grants";
@@ -31,7 +31,7 @@ fn in_force(store: &Store) -> Result<Vec<Grant>> {
 }
 
 pub(crate) fn for_supervisor(store: &Store) -> Result<Grants> {
-    let mut grants = Grants::default();
+    let mut grants = Grants { connections: accounts::offers(store)?, ..Grants::default() };
     for Grant { id, workspace, subject, adds, .. } in in_force(store)?.into_iter().rev() {
         match subject {
             Subject::Profile { file, digest } => grants.admissions.push(Admission {

@@ -9,14 +9,14 @@ use maia_api::event::Happening;
 use maia_api::hold::{Hold, List, One, Place, Release};
 use maia_api::project::Project;
 use maia_api::session::{Session, StopOrder};
-use maia_api::{Code, Error, HoldId, Method, Span, Time};
+use maia_api::{Code, ConnectionId, Error, HoldId, Method, Span, Time};
 use maia_plan::Bytes;
 
 use crate::change::{Change, check_revision};
 use crate::preview::Effects;
 use crate::service::{Call, Service};
 use crate::store::{Filter, Page, Record, Store};
-use crate::{Result, projects, sessions, text};
+use crate::{Result, accounts, projects, sessions, text};
 
 /// Short, so that held work has ended within two seconds whatever it does.
 const GRACE: Duration = Duration::from_secs(1);
@@ -27,12 +27,8 @@ impl Record for Hold {
     const LIST: &str = "hold list";
 
     fn describe(&self) -> (String, String) {
-        (self.id.to_string(), format!("on {}", target(self)))
+        (self.id.to_string(), format!("on {}", self.target()))
     }
-}
-
-fn target(hold: &Hold) -> String {
-    hold.root.as_ref().map_or("this Node".into(), |root| root.display().to_string())
 }
 
 pub(crate) fn in_force(store: &Store) -> Result<Vec<Hold>> {
@@ -41,7 +37,7 @@ pub(crate) fn in_force(store: &Store) -> Result<Vec<Hold>> {
 
 /// `folders` are where some work is: its own, and its Project's.
 pub(crate) fn covers(hold: &Hold, folders: &[&Bytes]) -> bool {
-    let Some(root) = hold.root.as_ref().map(Bytes::as_path) else { return true };
+    let Some(root) = hold.root.as_ref().map(Bytes::as_path) else { return hold.connection_id.is_none() };
     // Git keeps the path of each linked worktree's `.git`, where no Session can write.
     let linked = fs::read_dir(root.join(".git/worktrees")).into_iter().flatten().filter_map(|entry| {
         let (folder, file) =
@@ -54,9 +50,32 @@ pub(crate) fn covers(hold: &Hold, folders: &[&Bytes]) -> bool {
 }
 
 pub(crate) fn check(service: &Service, folders: &[&Bytes]) -> Result<()> {
+    refuse(service, |hold| covers(hold, folders))
+}
+
+pub(crate) fn check_connection(service: &Service, id: Option<ConnectionId>) -> Result<()> {
+    refuse(service, |hold| id.is_some() && hold.connection_id == id)
+}
+
+pub(crate) fn check_session(service: &Service, session: &Session) -> Result<()> {
+    let is_none_placed = service.live.holds.borrow().is_empty();
+    if is_none_placed {
+        return Ok(());
+    }
+    let root = service.store.get::<Project>(session.project_id)?.root;
+    refuse(service, |hold| covers_session(hold, session, &root))
+}
+
+/// `root` is its Project's.
+pub(crate) fn covers_session(hold: &Hold, session: &Session, root: &Bytes) -> bool {
+    covers(hold, &[&session.folder, root])
+        || hold.connection_id.is_some_and(|id| Some(id) == session.connection_id)
+}
+
+fn refuse(service: &Service, is_meant: impl Fn(&Hold) -> bool) -> Result<()> {
     let holds = service.live.holds.borrow();
-    let Some(hold) = holds.iter().find(|hold| covers(hold, folders)) else { return Ok(()) };
-    let message = format!("there is a hold on {}: {}", target(hold), hold.reason);
+    let Some(hold) = holds.iter().find(|hold| is_meant(hold)) else { return Ok(()) };
+    let message = format!("there is a hold on {}: {}", hold.target(), hold.reason);
     Err(Error::new(Code::Held, message, format!("wait, or lift it: maia hold release {}", hold.id))
         .about(hold.id))
 }
@@ -69,7 +88,7 @@ pub(crate) fn stop_order(hold: &Hold) -> StopOrder {
 fn covered_sessions(store: &Store, hold: &Hold) -> Result<Vec<Session>> {
     let mut covered = Vec::new();
     for session in sessions::active(store)? {
-        let is_covered = covers(hold, &[&session.folder, &store.get::<Project>(session.project_id)?.root]);
+        let is_covered = covers_session(hold, &session, &store.get::<Project>(session.project_id)?.root);
         covered.extend(is_covered.then_some(session));
     }
     Ok(covered)
@@ -91,13 +110,19 @@ pub(crate) async fn place(change: &Change<'_>, input: Place) -> Result<One> {
 fn add(change: &Change, input: Place) -> Result<Hold> {
     let store = &change.service.store;
     text::check_name("the reason", &input.reason)?;
-    if input.project.is_some() == input.this_node {
-        return Err(Error::invalid("a hold has one target", "give either --project or --this-node"));
+    if [input.project.is_some(), input.connection.is_some(), input.this_node].map(u8::from).iter().sum::<u8>()
+        != 1
+    {
+        return Err(Error::invalid(
+            "a hold has one target",
+            "give one of --project, --connection and --this-node",
+        ));
     }
     let project = input.project.map(|reference| projects::find(change, &reference)).transpose()?;
     let hold = Hold {
         id: HoldId::random(),
         project_id: project.as_ref().map(|project| project.id),
+        connection_id: input.connection.map(|it| accounts::find(store, &it)).transpose()?.map(|it| it.id),
         root: project.map(|project| project.root),
         reason: input.reason,
         stop: input.stop,
@@ -109,7 +134,7 @@ fn add(change: &Change, input: Place) -> Result<Hold> {
     };
     let running = covered_sessions(store, &hold)?;
     let lines = vec![
-        format!("Refuse new work on {}, until the hold is released", target(&hold)),
+        format!("Refuse new work on {}, until the hold is released", hold.target()),
         if hold.stop { "End the Sessions that are running there" } else { "Leave running Sessions alone" }
             .into(),
     ];
@@ -143,7 +168,7 @@ pub(crate) async fn release(change: &Change<'_>, input: Release) -> Result<One> 
         ));
     }
     let lines = vec![
-        format!("Release {}, placed on {} for: {}", hold.id, target(&hold), hold.reason),
+        format!("Release {}, placed on {} for: {}", hold.id, hold.target(), hold.reason),
         "Sessions that it stopped stay stopped".into(),
     ];
     change.confirm(Effects { lines, sessions: Vec::new() })?;

@@ -1,8 +1,11 @@
 //! Serves the Node's operations, and keeps their records.
 #![forbid(unsafe_code)]
 
+mod accounts;
+mod agents;
 mod change;
 mod connection;
+mod delegation;
 mod dispatch;
 mod events;
 mod git;

@@ -6,6 +6,7 @@ use std::path::Path;
 use maia_api::event::Happening;
 use maia_api::project::{List, One, Project, Register, Show, Shown};
 use maia_api::{Code, Error, ProjectId, Time};
+use maia_plan::Bytes;
 use maia_supervisor_protocol::{Place, Request};
 use rusqlite::params;
 
@@ -44,6 +45,7 @@ fn add(store: &Store, place: &Place, name: Option<String>) -> Result<Project> {
         id: ProjectId::random(),
         name,
         root: place.project.clone(),
+        guard: Default::default(),
         revision: 1,
         created_at: Time::now(),
     };
@@ -117,6 +119,51 @@ pub(crate) fn find(call: &Call, reference: &str) -> Result<Project> {
     }
 }
 
+pub(crate) fn named_or_current(call: &Call, reference: Option<String>) -> Result<Project> {
+    match reference {
+        Some(reference) => find(call, &reference),
+        None => registered_around(&call.service.store, call.caller()?.folder.as_path()),
+    }
+}
+
+/// A Project that a change is about. One that is new is registered with the change.
+pub(crate) enum Meant {
+    Known(Project),
+    New(Place),
+}
+
+impl Meant {
+    /// By reference, by the path of a folder in it, or else the current folder's.
+    pub(crate) async fn find(call: &Call<'_>, reference: Option<&str>) -> Result<Self> {
+        let mut caller = call.caller.clone().unwrap_or_default();
+        match reference.map(|it| (call.service.store.find(it, || Ok(Filter::default())), call.real_path(it)))
+        {
+            Some((Err(error), Some(folder))) if error.code == Code::NotFound => {
+                (caller.folder, caller.identity) = (folder.into(), None)
+            }
+            Some((found, _)) => return found.map(Self::Known),
+            None => caller = call.caller()?,
+        }
+        let place: Place = call.service.supervisor.ask(Request::Locate(caller)).await?;
+        Ok(rooted_at(&call.service.store, &place)?.map_or(Self::New(place), Self::Known))
+    }
+
+    pub(crate) fn root(&self) -> &Bytes {
+        match self {
+            Self::Known(project) => &project.root,
+            Self::New(place) => &place.project,
+        }
+    }
+
+    /// Within a transaction.
+    pub(crate) fn ensure(self, store: &Store) -> Result<Project> {
+        match self {
+            Self::Known(project) => store.get(project.id),
+            Self::New(place) => ensure(store, &place),
+        }
+    }
+}
+
 /// What a list is kept to: the Project that is named, or else the current folder's, unless `all` are wanted.
 pub(crate) fn scope(call: &Call, reference: Option<&str>, all: bool) -> Result<Scope> {
     match (reference, call.caller.as_ref().filter(|_| !all)) {
@@ -152,10 +199,7 @@ pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<maia_api::List<
 
 pub(crate) async fn show(call: &Call<'_>, input: Show) -> Result<Shown> {
     let store = &call.service.store;
-    let project = match input.project {
-        Some(reference) => find(call, &reference)?,
-        None => registered_around(store, call.caller()?.folder.as_path())?,
-    };
+    let project = named_or_current(call, input.project)?;
     let mut holds = holds::in_force(store)?;
     holds.retain(|hold| holds::covers(hold, &[&project.root]));
     Ok(Shown {

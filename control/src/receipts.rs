@@ -1,8 +1,11 @@
 //! Receipts. Each holds the hash of the one before, and the store keeps the last hash apart from them.
 
+use maia_api::approval::Approval;
+use maia_api::connection::Connection;
 use maia_api::hold::Hold;
 use maia_api::project::{Grant, Project};
 use maia_api::receipt::{Body, List, One, Receipt, Show, Verified, Verify};
+use maia_api::turn::Turn;
 use maia_api::{Actor, Code, CommandId, Error, ReceiptId, Time};
 use maia_policy_compiler::sha256;
 use rusqlite::params;
@@ -64,11 +67,18 @@ fn find_target(call: &Call, reference: &str) -> Result<String> {
     }
     let store = &call.service.store;
     match sessions::find(call, reference) {
-        Err(error) if error.code == Code::NotFound => [id_of::<Project>, id_of::<Grant>, id_of::<Hold>]
-            .into_iter()
-            .map(|id_of| id_of(store, reference))
-            .find(|found| !found.as_ref().is_err_and(|error| error.code == Code::NotFound))
-            .unwrap_or(Err(error)),
+        Err(error) if error.code == Code::NotFound => [
+            id_of::<Project>,
+            id_of::<Grant>,
+            id_of::<Hold>,
+            id_of::<Connection>,
+            id_of::<Turn>,
+            id_of::<Approval>,
+        ]
+        .into_iter()
+        .map(|id_of| id_of(store, reference))
+        .find(|found| !found.as_ref().is_err_and(|error| error.code == Code::NotFound))
+        .unwrap_or(Err(error)),
         found => Ok(found?.session.id.to_string()),
     }
 }

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use maia_api::hold::Hold;
 use maia_api::resources::Containment;
-use maia_api::{Actor, Caller, CommandId, Error, Home, SessionId};
+use maia_api::{Actor, Caller, CommandId, ConnectionId, Error, Home, Method, SessionId};
 use maia_policy_compiler::Settings;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use crate::Result;
+use crate::agents::Digests;
 use crate::connection::Connection;
+use crate::delegation::Principal;
 use crate::governor::Rate;
 use crate::sessions::{Keeper, Unrecorded};
 use crate::store::{Durability, Store};
@@ -51,6 +53,8 @@ pub(crate) struct Live {
     pub(crate) holds: RefCell<Vec<Hold>>,
     pub(crate) keepers: RefCell<HashMap<SessionId, Rc<Keeper>>>,
     pub(crate) terminals: Roster,
+    pub(crate) seats: RefCell<Vec<ConnectionId>>,
+    pub(crate) digests: Digests,
     pub(crate) unrecorded: Unrecorded,
     pub(crate) commands: RefCell<HashSet<CommandId>>,
     /// Sessions whose workspace is being looked over.
@@ -106,7 +110,9 @@ impl Service {
 pub(crate) struct Call<'a> {
     pub(crate) service: &'static Service,
     pub(crate) connection: &'a Connection,
+    pub(crate) method: Method,
     pub(crate) actor: &'a Actor,
+    pub(crate) principal: Principal,
     pub(crate) caller: Option<Caller>,
 }
 

@@ -4,11 +4,13 @@
 //! runs a command in the sandbox, `$OUTSIDE` is a folder that no rule grants, and `$CANARY` is a file in it.
 //! In a control run `box` runs the command with no sandbox.
 
+mod agents;
 mod delegation;
 mod internet;
 pub mod terminal;
 mod world;
 
+pub use agents::{with_agents, with_model};
 pub use internet::{online, with_internet};
 pub use world::{Confinement, User, World, program};
 

@@ -57,7 +57,8 @@ pub fn examine(host: &dyn Host, facts: &Facts, name: &Path) -> Result<Admission,
         .map(|(limit, value)| format!("raise the limit on {} to {}", limit.name(), limit.format(value)));
     let network = narrowing.profile.network.iter().map(|(rule, _)| rule.describe());
     let terminal = narrowing.profile.terminal.iter().map(|(right, _)| right.describe().into());
+    let agent = crate::agent::requests(&narrowing.profile).map(|(request, _)| request);
     let mut admission = narrowing.admission;
-    admission.adds.extend(network.chain(terminal).chain(variables).chain(raised));
+    admission.adds.extend(network.chain(terminal).chain(agent).chain(variables).chain(raised));
     if diagnostics.is_empty() { Ok(admission) } else { Err(diagnostics) }
 }

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use maia_plan::agent::{Provisions, Role};
 use maia_plan::{Bytes, Origin, Plan, Wishes};
 
+use crate::agent::{AgentRules, settle_agent};
 use crate::ceiling::Ceiling;
 use crate::chain::Chain;
 use crate::diagnostic::Diagnostics;
@@ -30,6 +32,8 @@ pub struct Policy {
     pub(crate) environment: Environment,
     pub(crate) limits: LimitRules,
     pub(crate) terminal: TerminalRules,
+    pub(crate) agent: AgentRules,
+    pub(crate) role: Option<Role>,
     pub plan: Plan,
 }
 
@@ -56,10 +60,13 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     // The last rule for a name wins, and the user's own come last.
     let variables: Vec<_> =
         admitted().chain([&chain.trusted, &flagged]).flat_map(|it| &it.variables).collect();
-    let (files, located) = settle_files(context, asked, &variables, diagnostics)?;
-    let environment =
+    let agent = settle_agent(facts, asked, (flags, &variables), diagnostics);
+    let (mut files, located) = settle_files(context, asked, (flags, &variables), diagnostics)?;
+    let has_home_apart = files.provide(&agent, flags.fit);
+    let mut environment =
         environment::build(context, located, &variables, &ceiling.profile.variables, diagnostics);
-    let network = settle_network(context, asked, diagnostics);
+    environment::provide(&mut environment, &agent, diagnostics);
+    let network = settle_network(context, asked, &agent, diagnostics);
     let terminal = settle_terminal(asked, diagnostics);
     let no_limits = flags.no_limits.then(|| flag_origin("no-limits", ""));
     let sources = LimitSources {
@@ -80,6 +87,12 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
         network,
         limits: limits::to_plan(&limits),
         terminal: terminal.iter().map(|(right, _)| *right).collect(),
+        provisions: Provisions {
+            account: agent.connection.as_ref().map(|(account, _)| account.clone()),
+            token_variables: agent.token_variables.clone(),
+            permission: agent.permission.as_ref().map(|(permission, _)| *permission),
+            has_home_apart,
+        },
         environment: environment
             .iter()
             .map(|(name, (value, _))| (Bytes::from(name), Bytes::from(value)))
@@ -94,7 +107,18 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     let profile_name =
         flags.execution_profile.as_ref().map_or(chain.base.name().into(), |it| it.display().to_string());
     let (workspace, sources) = (facts.workspace.root.clone(), chain.sources);
-    let mut policy = Policy { profile_name, workspace, sources, files, environment, limits, terminal, plan };
+    let mut policy = Policy {
+        profile_name,
+        workspace,
+        sources,
+        files,
+        environment,
+        limits,
+        terminal,
+        agent,
+        role: flags.role,
+        plan,
+    };
     let report = policy.report();
     policy.plan.report = serde_json::to_string_pretty(&report).expect("a report is plain data");
     policy.plan.summary = report.summary();

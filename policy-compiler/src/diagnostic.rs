@@ -29,6 +29,8 @@ pub enum Subject {
     Widening,
     /// A rule asks for more than the Node's ceiling.
     Ceiling,
+    /// The Connection is disabled, or not granted here.
+    Connection,
     /// The Node's settings are wrong.
     Settings,
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use maia_plan::{Origin, base};
 
+use crate::agent::{AgentRules, FOR_CONNECTION};
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::profile::VariableRule;
 use crate::resolve::Context;
@@ -90,4 +91,15 @@ pub(crate) fn additions<'a>(rules: &'a [VariableRule], granted: &[&VariableRule]
         None => rule.value.is_none() && is_passed_by_default(&rule.name),
     };
     rules.iter().filter(|rule| !is_granted(rule)).collect()
+}
+
+/// A rule of the user's wins over a switch for the agent's program, and cannot stand beside a Connection's variable.
+pub(crate) fn provide(environment: &mut Environment, agent: &AgentRules, diagnostics: &mut Diagnostics) {
+    for (name, value, origin) in &agent.variables {
+        let (_, settled) = environment.entry(name.into()).or_insert((value.clone(), origin.clone()));
+        if settled != origin && *origin == Origin::BuiltIn(FOR_CONNECTION) {
+            diagnostics
+                .push(settled, Problem::new(format!("the Connection sets {name}"), "remove one of the two"));
+        }
+    }
 }

@@ -43,6 +43,7 @@ impl Errand {
         ];
         Plan {
             terminal: Vec::new(),
+            provisions: Default::default(),
             mounts: mounts::lay_out(context, &files, "{}"),
             network: Default::default(),
             limits,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use maia_plan::{Origin, base};
 
+use crate::agent::{AgentRules, Fit};
 use crate::chain::BuiltInProfile;
 use crate::diagnostic::{Diagnostics, Problem};
 use crate::host::{Entry, is_in_system_folder, is_reserved, is_system_folder};
@@ -23,6 +24,19 @@ pub(crate) struct FileRules {
     /// The links that granted paths were named through, with their targets.
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
     pub(crate) protections: Protections,
+}
+
+impl FileRules {
+    /// Last, since no rule of a user's reaches into the Node's state. Returns whether the private home is one apart.
+    pub(crate) fn provide(&mut self, agent: &AgentRules, fit: Fit) -> bool {
+        for folder in agent.folder.iter().cloned() {
+            self.tree
+                .replace(folder, Rule::built_in(Access::Write, Role::Account, "the Connection's sign-in"));
+        }
+        // An executor's conversation is in its home, and must be there for a resume.
+        let scratch = self.private.values_mut().find(|it| fit.is_executor && **it == Private::ScratchHome);
+        scratch.map(|it| *it = Private::KeptHome).is_some()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

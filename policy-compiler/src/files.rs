@@ -12,6 +12,7 @@ use crate::diagnostic::{Diagnostics, Problem};
 use crate::file_rules::{
     FileRules, Private, TreeBuilder, default_rules, locate_home, tree_of, workspace_rule,
 };
+use crate::flags::Flags;
 use crate::host::{Facts, belongs_to_system};
 use crate::narrowing::{Narrowing, admitted_paths};
 use crate::paths::{Located, check_grant, locate, restrictions_at};
@@ -32,7 +33,7 @@ pub(crate) struct Asked<'a> {
 pub(crate) fn settle_files(
     context: Context,
     asked: Asked,
-    variables: &[&VariableRule],
+    (flags, variables): (&Flags, &[&VariableRule]),
     diagnostics: &mut Diagnostics,
 ) -> Option<(FileRules, Vec<(&'static str, OsString)>)> {
     let (facts, Asked { chain, narrowings, flagged, ceiling }) = (context.facts, asked);
@@ -46,7 +47,7 @@ pub(crate) fn settle_files(
     let mut private: BTreeMap<_, _> =
         base::SCRATCH_FOLDERS.iter().map(|it| (it.into(), Private::Tmp)).collect();
     private.insert(home.path.clone(), if is_read_only { Private::ScratchHome } else { Private::KeptHome });
-    let toolchains = toolchains::find(context, &home.path);
+    let toolchains = toolchains::find(context, &home.path, flags.role.and(facts.program.as_deref()));
     let defaults = default_rules(context, toolchains.rules, is_read_only);
     let builder = TreeBuilder { context, private: &private, defaults: &defaults };
 

@@ -3,10 +3,12 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use maia_plan::agent::{Permission, Role};
 use maia_plan::{Bytes, Origin};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Fit;
 use crate::diagnostic::Diagnostics;
 use crate::limits::Limit;
 use crate::network::NetworkKey;
@@ -37,6 +39,13 @@ pub struct Flags {
     pub base: Option<String>,
     pub snapshot: bool,
     pub terminal_allow: Vec<String>,
+    /// A Connection's name or ID.
+    pub connection: Option<String>,
+    pub permission: Option<Permission>,
+    pub role: Option<Role>,
+    /// The Node sets it.
+    #[schemars(skip)]
+    pub fit: Fit,
 }
 
 pub(crate) fn flag_origin(name: &str, value: impl AsRef<OsStr>) -> Origin {
@@ -49,6 +58,21 @@ pub fn spell_flag(name: &str, value: &str) -> String {
 }
 
 impl Flags {
+    /// The fields in which an agent can ask for something other than it has.
+    pub const FOR_AGENTS: [&str; 11] = [
+        "executionProfile",
+        "deny",
+        "memory",
+        "cpus",
+        "processes",
+        "timeout",
+        "base",
+        "snapshot",
+        "connection",
+        "permission",
+        "role",
+    ];
+
     pub(crate) fn to_profile(&self, diagnostics: &mut Diagnostics) -> Profile {
         let extends = self.execution_profile.as_ref();
         let extends = extends.map(|name| (name.0.clone(), flag_origin("execution-profile", &name.0)));
@@ -109,6 +133,9 @@ impl Flags {
                 .terminal
                 .extend(diagnostics.keep(&origin, terminal::parse_right(text)).map(|it| (it, origin)));
         }
+        profile.connection =
+            self.connection.as_ref().map(|name| (name.clone(), flag_origin("connection", name)));
+        profile.permission = self.permission.map(|it| (it, flag_origin("permission", "")));
         profile
     }
 }

@@ -4,11 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use maia_plan::agent::Account;
 use maia_plan::network::Rule;
 use maia_plan::{OwnBranch, base};
 use serde::{Deserialize, Serialize};
 
-use crate::{Admission, Control};
+use crate::{Admission, Control, Offer};
 
 /// Questions about the caller's environment and the file system. Every path asked about is absolute, with no
 /// link before its last part.
@@ -95,6 +96,10 @@ pub struct Facts {
     /// The hosts that were remembered for the Project, each with its grant's ID.
     pub remembered: Vec<(Rule, String)>,
     pub has_fuse: bool,
+    /// Every Connection.
+    pub offers: Vec<Offer>,
+    /// The `maia` beside the Node's own program, which a Session with a role is shown.
+    pub program: Option<PathBuf>,
 }
 
 /// All paths are free of links.
@@ -135,13 +140,14 @@ impl MadeWorktree {
     pub const FILE: &str = "origin.json";
 }
 
-/// The work trees that Maia keeps among its `state` are not part of it.
+/// The workspaces that Maia keeps among its `state` are not part of it.
 pub(crate) fn is_state(path: &Path, state: &Path) -> bool {
     let is_work_tree = |inside: &Path| {
         inside.starts_with(MadeWorktree::FOLDER)
             && inside.iter().nth(2).is_some_and(|name| name != MadeWorktree::FILE)
     };
-    path.strip_prefix(state).is_ok_and(|inside| !is_work_tree(inside))
+    let is_lobby = |inside: &Path| inside.starts_with(Account::LOBBY) && inside.iter().count() > 1;
+    path.strip_prefix(state).is_ok_and(|inside| !is_work_tree(inside) && !is_lobby(inside))
 }
 
 /// Who a Session is on the host.

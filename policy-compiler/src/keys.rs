@@ -29,8 +29,8 @@ pub(crate) enum Meaning {
     Limit(Limit),
     Network(NetworkKey),
     TerminalRights,
-    /// Part of the format, but not something that this version can enforce.
-    Unavailable,
+    Connection,
+    Permission,
 }
 
 const fn key(name: &'static str, meaning: Meaning, description: &'static str) -> Key {
@@ -57,9 +57,9 @@ pub(crate) const PROFILE: &[Key] = &[
     key("limits", Meaning::Section(LIMITS), "What the Session may use."),
     key(NETWORK_SECTION, Meaning::Section(NETWORK), "What it may reach beyond its own loopback."),
     key(TERMINAL_SECTION, Meaning::Section(TERMINAL), "What its output may ask of your terminal."),
-    key("connection", Meaning::Unavailable, "model connections"),
+    key("connection", Meaning::Connection, "The model account that it may use, by name."),
     key("workspace", Meaning::Section(WORKSPACE), "How its work is kept apart, to be reviewed or undone."),
-    key("permission", Meaning::Unavailable, "approval of an agent's tool calls"),
+    key("permission", Meaning::Permission, "Whether an executor's tool calls wait for a person."),
 ];
 
 const FILESYSTEM: &[Key] = &[
@@ -102,13 +102,9 @@ const LIMITS: &[Key] = &[
 /// Finds `name` among the keys of one section, or says what was probably meant.
 pub(crate) fn find(section: &'static [Key], name: &str) -> Result<&'static Key, Problem> {
     if let Some(key) = section.iter().find(|key| key.name == name) {
-        return match key.meaning {
-            Meaning::Unavailable => Err(unavailable(key)),
-            _ => Ok(key),
-        };
+        return Ok(key);
     }
-    let names =
-        || section.iter().filter(|key| !matches!(key.meaning, Meaning::Unavailable)).map(|key| key.name);
+    let names = || section.iter().map(|key| key.name);
     let last_part = name.rsplit('.').next().unwrap_or(name);
     let elsewhere = PROFILE.iter().find_map(|parent| match parent.meaning {
         Meaning::Section(keys) => Some((parent.name, keys.iter().find(|key| key.name == last_part)?.name)),
@@ -123,11 +119,6 @@ pub(crate) fn find(section: &'static [Key], name: &str) -> Result<&'static Key, 
     Err(Problem::new(format!("unknown key {name:?}"), suggestion))
 }
 
-fn unavailable(key: &Key) -> Problem {
-    let message = format!("this version of Maia does not have {}", key.description);
-    Problem::new(message, "remove it; Maia does not accept a rule that it cannot enforce")
-}
-
 /// The JSON Schema of a profile.
 pub fn schema() -> Value {
     let mut schema = section_schema(PROFILE);
@@ -140,7 +131,11 @@ fn section_schema(keys: &[Key]) -> Value {
     let describe = |key: &Key| {
         let mut schema = match key.meaning {
             Meaning::Section(keys) => section_schema(keys),
-            Meaning::Remark | Meaning::Description | Meaning::Extends | Meaning::Base => {
+            Meaning::Remark
+            | Meaning::Description
+            | Meaning::Extends
+            | Meaning::Base
+            | Meaning::Connection => {
                 json!({ "type": "string" })
             }
             Meaning::Snapshot => json!({ "type": "boolean" }),
@@ -154,11 +149,11 @@ fn section_schema(keys: &[Key]) -> Value {
             Meaning::Set => json!({ "type": "object", "additionalProperties": { "type": "string" } }),
             Meaning::Limit(Limit::Timeout) => json!({ "type": "string" }),
             Meaning::Limit(_) => json!({ "type": ["number", "string"], "exclusiveMinimum": 0 }),
-            Meaning::Unavailable => return None,
+            Meaning::Permission => json!({ "enum": ["ask", "allow"] }),
         };
         schema["description"] = key.description.into();
-        Some((key.name.to_owned(), schema))
+        (key.name.to_owned(), schema)
     };
-    let properties: Map<_, _> = keys.iter().filter_map(describe).collect();
+    let properties: Map<_, _> = keys.iter().map(describe).collect();
     json!({ "type": "object", "additionalProperties": false, "properties": properties })
 }

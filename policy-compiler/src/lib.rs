@@ -5,6 +5,7 @@
 
 mod address;
 mod admission;
+mod agent;
 mod ceiling;
 mod chain;
 mod compile;
@@ -40,9 +41,11 @@ mod terminal;
 mod toolchains;
 mod tree;
 mod values;
+mod within;
 
 pub use address::without_credentials;
 pub use admission::{Admission, examine, work_tree_of_profile};
+pub use agent::{Fit, Offer};
 pub use chain::{ListedProfile, ProfileSource, list_profiles};
 pub use compile::{Policy, compile};
 pub use controls::{Control, is_run_by_host};
@@ -57,7 +60,8 @@ pub use keys::schema;
 pub use limits::{change_limits, default_limits};
 pub use network::{check_grant, parse_revocation};
 pub use report::{
-    Effect, LimitReport, NetworkReport, Report, RuleReport, SourceReport, SpelledRule, VariableReport,
+    ConnectionReport, Effect, LimitReport, NetworkReport, Report, RuleReport, SourceReport, SpelledRule,
+    VariableReport,
 };
 pub use settings::{check_variable_names, read_settings};
 pub use settings_table::Settings;

@@ -3,6 +3,7 @@
 use maia_plan::Origin;
 use maia_plan::network::{Host as Server, Hosts, Misspelling, Network, Publication, Rule, parse_port};
 
+use crate::agent::AgentRules;
 use crate::ceiling::Ceiling;
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::files::Asked;
@@ -81,7 +82,7 @@ impl NetworkRule {
         }
     }
 
-    fn check(&self, facts: &Facts, ceiling: &Ceiling) -> Result<(), (Subject, Problem)> {
+    pub(crate) fn check(&self, facts: &Facts, ceiling: &Ceiling) -> Result<(), (Subject, Problem)> {
         let is_bounded = ceiling.closed.is_some() || ceiling.profile.speaks_of_network;
         match self {
             Self::Allow(Rule { hosts: Hosts::One(Server::Name(name)), .. })
@@ -105,7 +106,12 @@ impl NetworkRule {
     }
 }
 
-pub(crate) fn settle_network(context: Context, asked: Asked, diagnostics: &mut Diagnostics) -> Network {
+pub(crate) fn settle_network(
+    context: Context,
+    asked: Asked,
+    agent: &AgentRules,
+    diagnostics: &mut Diagnostics,
+) -> Network {
     let Asked { chain, narrowings, flagged, ceiling } = asked;
     // A launch did not ask for these, so one that is no longer allowed is left out and not refused.
     let remembered = context.facts.remembered.iter();
@@ -113,7 +119,8 @@ pub(crate) fn settle_network(context: Context, asked: Asked, diagnostics: &mut D
         remembered.map(|(rule, id)| (NetworkRule::Allow(rule.clone()), Origin::Grant(id.as_str().into())));
     let remembered: Vec<_> =
         remembered.filter(|(rule, _)| rule.check(context.facts, ceiling).is_ok()).collect();
-    let own: Vec<_> = remembered.iter().chain(&chain.trusted.network).chain(&flagged.network).collect();
+    let own: Vec<_> =
+        remembered.iter().chain(&agent.hosts).chain(&chain.trusted.network).chain(&flagged.network).collect();
     let mut admitted = Vec::new();
     for narrowing in narrowings {
         for entry @ (rule, origin) in &narrowing.profile.network {
@@ -125,7 +132,7 @@ pub(crate) fn settle_network(context: Context, asked: Asked, diagnostics: &mut D
         }
     }
 
-    let mut network = Network::default();
+    let mut network = Network { services: agent.services.clone(), ..Network::default() };
     for (rule, origin) in admitted.into_iter().chain(own) {
         if let Err((subject, problem)) = rule.check(context.facts, ceiling) {
             diagnostics.push_about(subject, origin, problem);
@@ -144,7 +151,7 @@ pub(crate) fn settle_network(context: Context, asked: Asked, diagnostics: &mut D
 }
 
 fn add(network: &mut Network, rule: &NetworkRule, origin: Origin) -> Result<(), Problem> {
-    let Network { allow, host_ports, publish } = network;
+    let Network { allow, host_ports, publish, services } = network;
     let both_ways = |port| {
         let message =
             format!("port {port} of the Session's loopback cannot both lead to the host and be published");
@@ -152,6 +159,14 @@ fn add(network: &mut Network, rule: &NetworkRule, origin: Origin) -> Result<(), 
     };
     match *rule {
         NetworkRule::Allow(ref rule) => allow.push((rule.clone(), origin)),
+        NetworkRule::HostPort(port) | NetworkRule::Publish(Publication { port, .. })
+            if services.iter().any(|it| it.port() == port) =>
+        {
+            return Err(Problem::new(
+                format!("Maia itself answers on port {port} of this Session"),
+                "use another",
+            ));
+        }
         NetworkRule::HostPort(port) if publish.iter().any(|(it, _)| it.port == port) => {
             return both_ways(port);
         }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use jsonc_parser::ast::{Object, Value};
 use maia_plan::Origin;
+use maia_plan::agent::Permission;
 
+use crate::agent::parse_permission;
 use crate::diagnostic::{Diagnostics, Problem};
 use crate::jsonc::Document;
 use crate::keys::{self, Key, Meaning};
@@ -33,6 +35,8 @@ pub(crate) struct Profile {
     pub(crate) limits: LimitRules,
     pub(crate) base: Option<String>,
     pub(crate) snapshot: Option<bool>,
+    pub(crate) connection: Option<(String, Origin)>,
+    pub(crate) permission: Option<(Permission, Origin)>,
 }
 
 #[derive(Debug)]
@@ -75,6 +79,8 @@ impl Profile {
         self.terminal.splice(0..0, parent.terminal);
         self.speaks_of_terminal |= parent.speaks_of_terminal;
         (self.base, self.snapshot) = (self.base.take().or(parent.base), self.snapshot.or(parent.snapshot));
+        self.connection = self.connection.take().or(parent.connection);
+        self.permission = self.permission.take().or(parent.permission);
         for (limit, rule) in parent.limits {
             self.limits.entry(limit).or_insert(rule);
         }
@@ -133,6 +139,13 @@ impl Reader<'_> {
             (Meaning::Extends, _) => self.profile.extends = self.text(value).map(|name| (name, origin)),
             (Meaning::Base, Value::StringLit(text)) => {
                 self.profile.base = self.diagnostics.keep(&origin, check_ref(&text.value))
+            }
+            (Meaning::Connection, Value::StringLit(text)) => {
+                self.profile.connection = Some((text.value.to_string(), origin))
+            }
+            (Meaning::Permission, Value::StringLit(text)) => {
+                self.profile.permission =
+                    self.diagnostics.keep(&origin, parse_permission(&text.value)).map(|it| (it, origin))
             }
             (Meaning::Snapshot, Value::BooleanLit(wanted)) => self.profile.snapshot = Some(wanted.value),
             (Meaning::Paths(access), Value::Array(array)) => {

@@ -1,6 +1,7 @@
 //! A policy as people read it: in `maia policy show`, and from inside the Session.
 
 use maia_plan::Origin;
+use maia_plan::agent::{self, Permission};
 use maia_plan::network::Network;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,10 @@ pub struct Report {
     /// What its output may ask of the user's terminal.
     #[serde(default)]
     pub terminal: Vec<SpelledRule>,
+    pub connection: Option<ConnectionReport>,
+    /// Null where nothing has set it.
+    pub permission: Option<Permission>,
+    pub role: Option<agent::Role>,
     /// Names only: a value may be a secret.
     pub environment: Vec<VariableReport>,
     pub limits: Vec<LimitReport>,
@@ -58,6 +63,13 @@ pub struct NetworkReport {
     pub allow: Vec<SpelledRule>,
     pub host_ports: Vec<SpelledRule>,
     pub publish: Vec<SpelledRule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ConnectionReport {
+    pub id: String,
+    pub name: String,
+    pub origin: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -102,6 +114,7 @@ impl Policy {
         let filesystem = self.files.tree.iter().map(|(path, rule)| {
             let (access, origin) = match (self.files.private.get(path), rule.access) {
                 (Some(private), _) => (Effect::Private, &private.origin()),
+                (None, _) if rule.role == Role::Account => (Effect::Private, &rule.origin),
                 (None, Access::Deny) => (Effect::Deny, &rule.origin),
                 (None, Access::Read) if rule.role == Role::PackageCache => (Effect::Layered, &rule.origin),
                 (None, Access::Read) => (Effect::Read, &rule.origin),
@@ -125,7 +138,7 @@ impl Policy {
             .map(|(file, digest)| SourceReport { file: file.display().to_string(), digest: digest.clone() });
         let guarded =
             self.files.protections.known.iter().filter(|path| self.files.tree.access(path) > Access::Deny);
-        let Network { allow, host_ports, publish } = &self.plan.network;
+        let Network { allow, host_ports, publish, .. } = &self.plan.network;
         Report {
             profile: self.profile_name.clone(),
             workspace: self.workspace.display().to_string(),
@@ -139,6 +152,13 @@ impl Policy {
             terminal: spell(&Vec::from_iter(
                 self.terminal.iter().map(|(right, origin)| (right.name(), origin.clone())),
             )),
+            connection: self.agent.connection.as_ref().map(|(account, origin)| ConnectionReport {
+                id: account.id.clone(),
+                name: account.name.clone(),
+                origin: origin.to_string(),
+            }),
+            permission: self.plan.provisions.permission,
+            role: self.role,
             environment: environment.collect(),
             limits: limits.collect(),
             base: self.plan.wishes.base.clone(),

@@ -32,6 +32,8 @@ pub struct Settings {
     /// Without one, it follows from each volume's size.
     pub pause_below_disk_free_bytes: Option<u64>,
     pub upstream_proxy: Option<Proxy>,
+    /// How long an executor or a model may be silent.
+    pub agent_patience: Duration,
 }
 
 pub(crate) const DEFAULTS: Settings = Settings {
@@ -50,12 +52,13 @@ pub(crate) const DEFAULTS: Settings = Settings {
     max_total_processes: None,
     pause_below_disk_free_bytes: None,
     upstream_proxy: None,
+    agent_patience: Duration::from_mins(10),
 };
 
 type Apply = fn(&mut Settings, &str) -> Result<(), Problem>;
 
 #[rustfmt::skip]
-pub(crate) const TABLE: [(&str, &str, Apply); 15] = [
+pub(crate) const TABLE: [(&str, &str, Apply); 16] = [
     ("maxOutput", "MAIA_NODE_MAX_OUTPUT",
         |it, text| size(text, 1 << 10..=1 << 40, "1KiB to 1TiB").map(|value| it.max_output_bytes = value)),
     ("maxTerminalHistory", "MAIA_NODE_MAX_TERMINAL_HISTORY",
@@ -86,6 +89,8 @@ pub(crate) const TABLE: [(&str, &str, Apply); 15] = [
         |it, text| size(text, 0..=1 << 50, "0 up").map(|value| it.pause_below_disk_free_bytes = Some(value))),
     ("upstreamProxy", "MAIA_NODE_UPSTREAM_PROXY",
         |it, text| parse_proxy(text).map(|value| it.upstream_proxy = value)),
+    ("agentPatience", "MAIA_NODE_AGENT_PATIENCE",
+        |it, text| time(text).map(|value| it.agent_patience = value)),
 ];
 
 fn within<T>(value: T, is_in_range: bool, text: &str, range: &str) -> Result<T, Problem> {

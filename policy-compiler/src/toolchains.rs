@@ -104,9 +104,10 @@ pub(crate) struct Toolchains {
     pub(crate) variables: Vec<(&'static str, OsString)>,
 }
 
-/// `home` is the caller's home folder, free of links.
-pub(crate) fn find(context: Context, home: &Path) -> Toolchains {
+/// `home` is the caller's home folder, free of links. `program` is shown too.
+pub(crate) fn find(context: Context, home: &Path, program: Option<&Path>) -> Toolchains {
     let mut search = Search { context, home, found: Toolchains::default(), visited: BTreeSet::new() };
+    program.inspect(|it| _ = search.grant(it, Role::Plain, "for `maia mcp --worker`"));
     for tool in TOOL_HOMES {
         search.tool_home(tool);
     }

@@ -48,6 +48,8 @@ pub(crate) enum Role {
     Protected,
     /// A git folder, written through a view.
     Git,
+    /// A sign-in's folder. Only Sessions use what is in it.
+    Account,
 }
 
 impl Rule {

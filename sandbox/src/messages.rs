@@ -88,6 +88,8 @@ pub enum Order {
     Signal(i32, Recipient),
     /// SIGTERM to every process. The sandbox then lasts until the last of them has ended.
     Stop,
+    /// SIGKILL to what the command has started within this time, and to what they have.
+    KillYounger(std::time::Duration),
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

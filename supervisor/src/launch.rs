@@ -1,5 +1,6 @@
 //! The one path by which a Session is launched.
 
+use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,10 +8,10 @@ use std::time::Duration;
 use maia_api::network::Allowance;
 use maia_api::session::Enforcement;
 use maia_api::{Caller, Code, Error, Home};
-use maia_keeper::{Adopt, Confinement, Purpose, to_error};
-use maia_plan::network::Proxy;
+use maia_keeper::{Adopt, Confinement, Purpose, StandIn, to_error};
+use maia_plan::agent::{Access, Account};
 use maia_plan::{Bytes, Command, GroupLimits, Limits, LiveLimits, MountKind, Plan, Wishes};
-use maia_policy_compiler::Flags;
+use maia_policy_compiler::{Flags, Settings};
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::{Authority, Launcher, Watch, wall};
 use maia_supervisor_protocol::visit::{self, Hello};
@@ -39,7 +40,7 @@ pub(crate) struct Launches {
     keepers: Keepers,
     pub(crate) tree: Result<Tree, Error>,
     default_limits: Limits,
-    proxy: Option<Proxy>,
+    settings: Settings,
     pub(crate) authority: Result<Authority, Error>,
     pub(crate) sandboxes: Result<Sandboxes, Error>,
 }
@@ -50,7 +51,7 @@ impl Launches {
         keepers: Keepers,
         tree: Result<Tree, Error>,
         policies: &mut Policies,
-        proxy: Option<Proxy>,
+        settings: Settings,
     ) -> Self {
         tree.iter().for_each(|tree| tree.sweep(|name| keepers.has(name)));
         let default_limits = policies.default_limits();
@@ -72,7 +73,7 @@ impl Launches {
             let usual = Kind { grouping, watch: Watch::Refusals };
             Sandboxes::new(Launcher::new(authority), Pool::new(spawner, usual))
         });
-        Self { home: home.clone(), keepers, tree, default_limits, proxy, authority, sandboxes }
+        Self { home: home.clone(), keepers, tree, default_limits, settings, authority, sandboxes }
     }
 
     /// Refuses all that a launch would refuse before it takes a sandbox.
@@ -92,6 +93,8 @@ impl Launches {
             limits: plan.limits.into(),
             wishes: plan.wishes.clone(),
             writes_workspace: writable(&plan).any(|path| path == situation.facts.workspace.root),
+            account: plan.provisions.account.clone(),
+            permission: plan.provisions.permission,
             consulted: caller.consulted.take(),
         })
     }
@@ -139,8 +142,13 @@ impl Launches {
         let situation = policies.situate(&caller)?;
         let (place, Situation { facts, user }) = (situation.place(), situation);
         let (plan, purpose) = match work {
-            Work::Session { flags, is_recorded, busy } => {
+            Work::Session { flags, is_recorded, seat, busy } => {
                 let plan = policies.plan(&caller, &facts, &flags)?;
+                if let Some(account) =
+                    plan.provisions.account.as_ref().filter(|it| seat.as_ref() != Some(&it.id))
+                {
+                    return Ok(Outcome::Unseated(account.id.clone()));
+                }
                 if plan.wishes != Wishes::default() && !is_recorded {
                     return Ok(Outcome::Wishes(place, plan.wishes.clone()));
                 }
@@ -183,11 +191,20 @@ impl Launches {
         is_session.then(|| policies.note_launch(&facts, &plan)).transpose()?;
         // A worktree of Maia's shares its checkout's home, and so its packages.
         let store = WorkspaceStore::new(&self.home, facts.workspace.checkout());
+        let (kept, layers) = (store.home(plan.provisions.has_home_apart), store.layers());
         if plan.mounts.iter().any(|mount| mount.kind == MountKind::Kept) {
-            store.make_home(user).map_err(Error::during("make the private home"))?;
+            store.make_home(&kept, user).map_err(Error::during("make the private home"))?;
         }
+        // Only opened: the key is never in this process's memory, nor in that of a sandbox forked from it.
+        let gateway = plan.provisions.account.as_ref().filter(|it| matches!(it.access, Access::Gateway(_)));
+        let key = gateway.map(|it| File::open(self.home.keys().join(&it.id)).map(OwnedFd::from)).transpose();
+        let key =
+            key.map_err(Error::during("open the Connection's key (`maia login gateway` stores it again)"))?;
+        let stand_in = gateway.map(|_| StandIn {
+            token: format!("maia-{:032x}", maia_api::random()),
+            patience: self.settings.agent_patience,
+        });
 
-        let (kept, layers) = (store.home(), store.layers());
         let watch = if matches!(holder, Holder::Caller { watches_files: true, .. }) {
             Watch::Files
         } else {
@@ -210,6 +227,9 @@ impl Launches {
         let Wiring { manner, streams, for_command, for_keeper } = wiring;
         let mut environment = plan.environment.clone();
         environment.push(("MAIA_SESSION".into(), session.to_string().into()));
+        for (name, it) in plan.provisions.token_variables.iter().zip(stand_in.iter().cycle()) {
+            environment.push(((*name).into(), it.token.clone().into()));
+        }
         let command = Command { arguments, environment, inherited: caller.inherited, streams };
         furnished
             .start(command, manner, &Vec::from_iter(for_command.iter().map(AsFd::as_fd)))
@@ -223,14 +243,20 @@ impl Launches {
             limits: plan.limits.into(),
             network: plan.network.allow.iter().map(Allowance::planned).collect(),
         };
-        let tripwire =
-            is_session.then(|| policies.findings.census.get_mut().tripwire(writable(&plan))).flatten();
+        let accounts = self.home.path().join(Account::FOLDER);
+        let hosts_own = writable(&plan).filter(|path| !path.starts_with(&accounts));
+        let tripwire = is_session.then(|| policies.findings.census.get_mut().tripwire(hosts_own)).flatten();
         let writable = writable(&plan).take(MOST_WATCHED).map(Bytes::from).collect();
         let (version, started_at) = (visit::VERSION, None);
         let hello = Hello { version, session, run, place, enforcement, writable, note, started_at };
         let (ports, proxy, summary_bytes) =
-            (plan.network.ports(), self.proxy.clone(), plan.summary.len() as u64);
+            (plan.network.ports(), self.settings.upstream_proxy.clone(), plan.summary.len() as u64);
         let (view_count, has_tripwire) = (views.len(), tripwire.is_some());
+        let (terminal, executor) = if let Holder::Keeper { terminal, executor, .. } = holder {
+            (terminal, executor)
+        } else {
+            (None, None)
+        };
         let adopt = Adopt {
             hello,
             manner,
@@ -242,9 +268,12 @@ impl Launches {
             has_tripwire,
             purpose,
             rights: plan.terminal.clone(),
-            terminal: if let Holder::Keeper { terminal, .. } = holder { terminal } else { None },
+            terminal,
+            executor,
+            stand_in,
         };
-        let others = tripwire.iter().flatten().chain(&listeners).chain(&for_keeper).map(AsFd::as_fd);
+        let others =
+            tripwire.iter().flatten().chain(&key).chain(&listeners).chain(&for_keeper).map(AsFd::as_fd);
         let for_keeper = Vec::from_iter(views.iter().map(AsFd::as_fd).chain(others));
         keeper.send(&adopt, &for_keeper).map_err(Error::during("reach the Session's keeper"))?;
         Ok(Outcome::Launched(

@@ -152,7 +152,7 @@ impl Supervisor {
                 Ok(Done.into())
             }
         };
-        passed.retain(|_| matches!(answer, Ok(Answer::Launch(Outcome::Wishes(..)))));
+        passed.retain(|_| matches!(answer, Ok(Answer::Launch(Outcome::Wishes(..) | Outcome::Unseated(_)))));
         self.channel
             .send(&answer, &Vec::from_iter(passed.iter().map(AsFd::as_fd)))
             .err()

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use maia_api::policy::{Explain, Suggest};
 use maia_api::{Caller, Code, Error, Home};
+use maia_plan::agent::Account;
 use maia_plan::network::Rule;
 use maia_plan::{Bytes, Limits, LiveLimits, MountKind, Plan};
 use maia_policy_compiler::{
@@ -37,6 +38,7 @@ pub(crate) struct Policies {
     memory_bytes: u64,
     landlock_abi: u32,
     pub(crate) has_fuse: bool,
+    program: Option<PathBuf>,
 }
 
 /// Where a caller is, as far as that can be known without their policy.
@@ -83,6 +85,7 @@ impl Policies {
             memory_bytes: cgroups::Bounds::find().memory_bytes(),
             landlock_abi: wall::abi().unwrap_or_default(),
             has_fuse: false,
+            program: Home::program(),
         })
     }
 
@@ -117,6 +120,8 @@ impl Policies {
             own_names: Vec::new(),
             remembered: Vec::new(),
             has_fuse: self.has_fuse,
+            offers: self.grants.connections.iter().map(|(offer, _)| offer.clone()).collect(),
+            program: self.program.clone(),
         }
     }
 
@@ -150,6 +155,11 @@ impl Policies {
         let project = place_of(&facts.workspace).project;
         let remembered = self.grants.hosts.iter().filter(|it| it.project == project);
         facts.remembered = remembered.map(|it| (it.rule.clone(), it.id.to_string())).collect();
+        let lobbies = self.home.path().join(Account::LOBBY);
+        for (offer, (_, roots)) in facts.offers.iter_mut().zip(&self.grants.connections) {
+            offer.is_granted =
+                roots.contains(&project) || project.as_path() == lobbies.join(&offer.account.name);
+        }
         Ok(Situation { facts, user })
     }
 

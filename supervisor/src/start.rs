@@ -131,7 +131,7 @@ impl Node {
         });
         let (run, channel, keepers) =
             started.inspect_err(|_| tree.iter().for_each(|tree| tree.close(|_| true)))?;
-        let launches = Launches::start(&home, keepers, tree, &mut policies, settings.upstream_proxy);
+        let launches = Launches::start(&home, keepers, tree, &mut policies, settings);
         drop(scope);
         let signals =
             process::signal_queue([SIGINT, SIGTERM, SIGIO]).map_err(Error::during("watch for signals"))?;

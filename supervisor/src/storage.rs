@@ -31,8 +31,8 @@ impl<'a> WorkspaceStore<'a> {
         Self { folder: home.path().join("workspaces").join(digest(workspace)), workspace }
     }
 
-    pub(crate) fn home(&self) -> PathBuf {
-        self.folder.join("home")
+    pub(crate) fn home(&self, is_apart: bool) -> PathBuf {
+        self.folder.join(if is_apart { "read-only-home" } else { "home" })
     }
 
     pub(crate) fn layers(&self) -> PathBuf {
@@ -44,18 +44,17 @@ impl<'a> WorkspaceStore<'a> {
     }
 
     /// Makes the private home, or repairs one that a Session has closed to itself.
-    pub(crate) fn make_home(&self, user: Option<u32>) -> io::Result<()> {
-        let home = self.home();
+    pub(crate) fn make_home(&self, home: &Path, user: Option<u32>) -> io::Result<()> {
         let is_usable = |found: fs::Metadata| {
             found.mode() & OWNER_ONLY == OWNER_ONLY && user.is_none_or(|user| found.uid() == user)
         };
-        if fs::metadata(&home).is_ok_and(is_usable) {
+        if fs::metadata(home).is_ok_and(is_usable) {
             return Ok(());
         }
-        fs::create_dir_all(&home)?;
+        fs::create_dir_all(home)?;
         // For a person who wants to know which workspace this is.
         fs::write(self.folder.join("path"), self.workspace.as_os_str().as_encoded_bytes())?;
-        fs::set_permissions(&home, Permissions::from_mode(OWNER_ONLY))?;
+        fs::set_permissions(home, Permissions::from_mode(OWNER_ONLY))?;
         std::os::unix::fs::chown(home, user, user)
     }
 }

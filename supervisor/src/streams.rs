@@ -52,8 +52,15 @@ impl Wiring {
         } else {
             // One pipe keeps output and errors in the order in which they were written.
             let (reader, writer) = shareable_pipe(0o666)?;
-            for_keeper.push(reader);
-            ([Stream::Null, Stream::Pipe, Stream::Pipe], vec![writer.try_clone()?, writer])
+            if let Holder::Keeper { executor: Some(_), .. } = holder {
+                let ((input, to_input), (from_output, output)) =
+                    (shareable_pipe(0o666)?, shareable_pipe(0o666)?);
+                for_keeper.extend([to_input, from_output, reader]);
+                ([Stream::Pipe; 3], vec![input, output, writer])
+            } else {
+                for_keeper.push(reader);
+                ([Stream::Null, Stream::Pipe, Stream::Pipe], vec![writer.try_clone()?, writer])
+            }
         };
         let (outside, inside) = UnixStream::pair()?;
         for_keeper.push(outside.into());

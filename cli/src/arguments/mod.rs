@@ -1,5 +1,7 @@
 //! What can be typed. A command's words, joined by dots, are its method's name.
 
+pub(crate) mod agent;
+pub(crate) mod connection;
 pub(crate) mod policy;
 pub(crate) mod records;
 pub(crate) mod session;
@@ -7,9 +9,11 @@ pub(crate) mod terminal;
 
 use std::ffi::OsString;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use maia_api::{Code, CommandId, Error, Method};
 
+use self::connection::{ConnectionCommand, LoginCommand};
 use self::policy::{Policy, PolicyCommand};
 use self::records::{EventsCommand, HoldCommand, ProjectCommand, ReceiptCommand};
 use self::session::{Listing, SessionCommand};
@@ -70,7 +74,7 @@ pub(crate) enum Command {
     /// Shells and full-screen programs that you can leave, come back to and script
     #[command(subcommand)]
     Terminal(TerminalCommand),
-    /// Short for `terminal attach`. Of a Session that is no terminal, it follows the output
+    /// Short for `terminal attach`. Of another Session, it follows the transcript or the output
     Attach(Attach),
     /// Short for `session list`
     Ps(Listing),
@@ -85,6 +89,19 @@ pub(crate) enum Command {
     /// See, check, write and admit Execution Profiles
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Add a model account
+    #[command(subcommand)]
+    Login(LoginCommand),
+    /// See model accounts, and say where they may be used
+    #[command(subcommand)]
+    Connection(ConnectionCommand),
+    #[command(about = Method::Mcp.summary(), after_help = "Example: claude mcp add maia -- maia mcp")]
+    Mcp(Mcp),
+    #[command(about = Method::Skill.summary())]
+    #[command(
+        after_help = "Example: mkdir -p ~/.claude/skills/maia && maia skill >~/.claude/skills/maia/SKILL.md"
+    )]
+    Skill,
     /// See Projects, and what has been granted in them
     #[command(subcommand)]
     Project(ProjectCommand),
@@ -122,6 +139,16 @@ pub(crate) struct Exec {
     pub(crate) command: Vec<OsString>,
     #[command(flatten)]
     pub(crate) policy: Policy,
+}
+
+#[derive(Args)]
+pub(crate) struct Mcp {
+    /// Act as the Session that it runs in
+    #[arg(long)]
+    pub(crate) worker: bool,
+    // The most that the agent's Sessions get.
+    #[command(flatten)]
+    pub(crate) policy: Box<Policy>,
 }
 
 #[derive(Subcommand)]
@@ -195,6 +222,13 @@ pub(crate) struct Consent {
     /// Carry out the `--json --dry-run` preview that is on standard input
     #[arg(long, help_heading = "For scripts")]
     pub(crate) confirm_stdin: bool,
+}
+
+/// For an enum, by its names in JSON.
+fn one_of<T: serde::de::DeserializeOwned + Clone + Send + Sync + 'static, const N: usize>(
+    words: [&'static str; N],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
 }
 
 /// Prints the help that was asked for, or what is wrong with the arguments, and returns the exit status.

@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use clap::{Args, Subcommand, ValueEnum};
 use maia_api::Method;
 use maia_plan::Bytes;
+use maia_plan::agent::{Permission, Role};
 use maia_policy_compiler::{Flags, Operation};
 
-use super::{Changing, Confirming, Paging};
+use super::{Changing, Confirming, Paging, one_of};
 
 #[derive(Subcommand)]
 pub(crate) enum PolicyCommand {
@@ -110,6 +111,15 @@ pub(crate) struct Policy {
     /// Let its output use clipboard-write, clipboard-read, file-transfer or notifications in your terminal
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     terminal_allow: Vec<String>,
+    /// Give it a model account
+    #[arg(long, value_name = "NAME")]
+    connection: Option<String>,
+    /// Whether an executor's tool calls wait for a person [default: ask]
+    #[arg(long, value_parser = one_of::<Permission, _>(["ask", "allow"]))]
+    permission: Option<Permission>,
+    /// Let it call the Node through `maia mcp --worker`: about itself, or to start children too
+    #[arg(long, value_parser = one_of::<Role, _>(["worker", "orchestrator"]))]
+    role: Option<Role>,
     /// Pass or set a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -161,6 +171,10 @@ impl From<Policy> for Flags {
             base: policy.base,
             snapshot: policy.snapshot,
             terminal_allow: policy.terminal_allow,
+            connection: policy.connection,
+            permission: policy.permission,
+            role: policy.role,
+            fit: Default::default(),
         }
     }
 }

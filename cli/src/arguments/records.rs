@@ -32,6 +32,35 @@ pub(crate) enum ProjectCommand {
     /// See and take back what `policy admit` has granted
     #[command(subcommand)]
     Grant(GrantCommand),
+    /// Bound what orchestrators may start
+    #[command(subcommand)]
+    Guard(GuardCommand),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum GuardCommand {
+    #[command(about = Method::GuardShow.summary())]
+    Show {
+        /// Default: the current folder's
+        #[arg(value_name = "REF|PATH")]
+        project: Option<String>,
+    },
+    #[command(about = Method::GuardSet.summary(), after_help = "Example: maia project guard set --max-depth 2")]
+    Set {
+        /// Default: the current folder's
+        #[arg(value_name = "REF|PATH")]
+        project: Option<String>,
+        /// 1 to 4. At 1 no Session has children, and at 2 they have none of their own
+        #[arg(long, value_name = "COUNT")]
+        max_depth: Option<u32>,
+        /// 1 to 64, for each orchestrator
+        #[arg(long, value_name = "COUNT")]
+        max_live_children: Option<u32>,
+        #[command(flatten)]
+        revision: Revision,
+        #[command(flatten)]
+        confirming: Confirming,
+    },
 }
 
 #[derive(Subcommand)]
@@ -66,8 +95,11 @@ pub(crate) enum HoldCommand {
     #[command(group = ArgGroup::new("target").requires("reason"))]
     Place {
         /// Hold this Project, and every workspace beneath it
-        #[arg(long, value_name = "REF|PATH", group = "target", required_unless_present_any = ["this_node", "confirm_stdin"])]
+        #[arg(long, value_name = "REF|PATH", group = "target", required_unless_present_any = ["connection", "this_node", "confirm_stdin"])]
         project: Option<String>,
+        /// Hold the Sessions that use this Connection
+        #[arg(long, value_name = "NAME", group = "target")]
+        connection: Option<String>,
         /// Hold everything
         #[arg(long, group = "target")]
         this_node: bool,

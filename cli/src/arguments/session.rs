@@ -2,24 +2,29 @@
 
 use std::ffi::OsString;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use clap::{Args, Subcommand};
 use maia_api::session::State;
 use maia_api::{Method, Span};
 
+use super::agent::{ApprovalCommand, Executing, Transcript, TurnCommand};
 use super::policy::{Limits, Policy};
-use super::{Changing, Confirming, Paging, Revision};
+use super::{Changing, Confirming, Paging, Revision, one_of};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum SessionCommand {
     #[command(about = Method::SessionCreate.summary())]
-    #[command(after_help = "Example: maia session create --title tests --memory 4G -- cargo test")]
+    #[command(
+        after_help = "Example: maia session create --title tests --memory 4G -- cargo test\n         maia session create --base main --executor claude-code --message 'Fix the tests'"
+    )]
     Create {
         #[command(flatten)]
         entry: Entry,
-        /// The program and its arguments
-        #[arg(trailing_var_arg = true, required = true)]
+        #[command(flatten)]
+        executing: Executing,
+        /// The program and its arguments. For claude-code and codex-cli, only further arguments
+        #[arg(trailing_var_arg = true, required_unless_present_any = ["executor", "message", "prompt_stdin"])]
         command: Vec<OsString>,
         #[command(flatten)]
         changing: Changing,
@@ -47,6 +52,14 @@ pub(crate) enum SessionCommand {
     },
     #[command(about = Method::SessionLogs.summary(), after_help = "Example: maia session logs last --follow")]
     Logs(Logs),
+    #[command(about = Method::SessionTranscript.summary(), after_help = "Example: maia session transcript last --follow")]
+    Transcript(Transcript),
+    /// Send messages to an executor, and wait for its replies
+    #[command(subcommand)]
+    Turn(TurnCommand),
+    /// Decide what an executor is waiting for
+    #[command(subcommand)]
+    Approval(ApprovalCommand),
     /// The same as `maia attach`
     Attach(super::terminal::Attach),
     #[command(about = Method::SessionExec.summary())]
@@ -247,8 +260,5 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn state() -> impl TypedValueParser<Value = State> {
-    let words = PossibleValuesParser::new([
-        "queued", "starting", "running", "paused", "stopping", "stopped", "failed",
-    ]);
-    words.try_map(|word| serde_json::from_value(word.into()))
+    one_of(["queued", "starting", "running", "paused", "stopping", "stopped", "failed"])
 }

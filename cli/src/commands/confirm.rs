@@ -24,11 +24,23 @@ impl Console {
         terms: Confirming,
         view: impl FnOnce(&O::Output) -> String,
     ) -> Result<()> {
+        self.confirm(input, caller, terms)?.map_or(Ok(()), |done| self.printer.result::<O>(&done, view))
+    }
+
+    /// `None` where only the preview was asked for, which has been printed.
+    pub(super) fn confirm<O: Operation>(
+        self,
+        input: Option<O>,
+        caller: Option<Caller>,
+        terms: Confirming,
+    ) -> Result<Option<O::Output>> {
         let Confirming { consent: Consent { yes, dry_run, confirm_stdin }, changing } = terms;
         let request = match input {
             input if confirm_stdin => piped(input, caller, changing)?,
             None => unreachable!("the parser requires it"),
-            Some(input) if dry_run => return self.show_preview(&preview(&Request::new(input, caller))?),
+            Some(input) if dry_run => {
+                return self.show_preview::<O>(&preview(&Request::new(input, caller))?).map(|()| None);
+            }
             Some(input) => Request {
                 confirmation: yes.then_some(Confirmation::Yes),
                 ..change_request(input, caller, changing)
@@ -36,24 +48,24 @@ impl Console {
         };
 
         // Tried first as it is, because a command that was done before needs no new consent.
-        let done = match call(request.clone()) {
+        match call(request.clone()) {
             Err(error) if error.code == Code::ConfirmationRequired && self.can_ask() => ask(request),
             done => done,
-        };
-        self.printer.result::<O>(&done?, view)
+        }
+        .map(Some)
     }
 
     pub(super) fn can_ask(self) -> bool {
         self.may_ask && io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
-    pub(super) fn show_preview<O: Operation>(self, preview: &Preview<O>) -> Result<()> {
+    pub(super) fn show_preview<O: Operation>(self, preview: &Preview<impl serde::Serialize>) -> Result<()> {
         self.printer
             .named(O::METHOD.name(), preview, || views::preview(preview) + "Nothing has been changed.\n")
     }
 }
 
-fn preview<O: Operation>(request: &Request<O>) -> Result<Preview<O>> {
+fn preview<O: Operation>(request: &Request<O>) -> Result<Preview<Value>> {
     Client::default().call(|| Request { dry_run: true, command_id: None, ..request.clone() })
 }
 

@@ -189,7 +189,7 @@ impl Console {
         let confirmation = format!("{}.{digest}", expires_at.0);
         let preview = Preview { input, effects, sessions: Vec::new(), confirmation, expires_at };
         if consent.dry_run {
-            return self.show_preview(&preview);
+            return self.show_preview::<O>(&preview);
         } else if consent.confirm_stdin {
             let (_, token) = read_preview::<O>()?;
             let is_fresh =

@@ -1,16 +1,21 @@
 //! Turns each command into calls on the Node, and prints the outcome.
 
+mod agent;
 mod confirm;
+mod connection;
 mod doctor;
 mod follow;
 mod hints;
 mod install;
+mod login;
 mod node;
 mod policy;
 mod records;
 mod session;
 mod terminal;
 
+pub(crate) use self::login::offer_connection;
+use maia_api::agent::{Skill, SkillText};
 use maia_api::node::{Version, Versioned};
 use maia_api::{Caller, CommandId, Operation, Request};
 use serde_json::json;
@@ -45,6 +50,12 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
         Some(Command::Why { session }) => session::denials(session, console),
         Some(Command::Top) => crate::top::run(printer),
         Some(Command::Policy(command)) => policy::run(command, console),
+        Some(Command::Login(command)) => return login::run(command, console),
+        Some(Command::Connection(command)) => connection::run(command, console),
+        Some(Command::Mcp(asked)) => crate::mcp::serve(asked.worker, (*asked.policy).into()),
+        Some(Command::Skill) => {
+            printer.result::<Skill>(&SkillText { text: crate::mcp::SKILL.into() }, |it| it.text.clone())
+        }
         Some(Command::Project(command)) => records::project(command, console),
         Some(Command::Hold(command)) => records::hold(command, console),
         Some(Command::Receipt(command)) => records::receipt(command, console),

@@ -2,7 +2,7 @@ use maia_api::{Error, hold, project, receipt};
 
 use super::Console;
 use crate::Result;
-use crate::arguments::records::{GrantCommand, HoldCommand, ProjectCommand, ReceiptCommand};
+use crate::arguments::records::{GrantCommand, GuardCommand, HoldCommand, ProjectCommand, ReceiptCommand};
 use crate::arguments::{Paging, Revision};
 use crate::node::{caller, whereabouts};
 use crate::print::views::{line, records as views};
@@ -24,6 +24,26 @@ pub(super) fn project(command: ProjectCommand, console: Console) -> Result<()> {
         ProjectCommand::Show { project } => {
             console.read(project::Show { project }, whereabouts(), views::project)
         }
+        ProjectCommand::Guard(GuardCommand::Show { project }) => {
+            console.read(project::ShowGuard { project }, whereabouts(), views::guard)
+        }
+        ProjectCommand::Guard(GuardCommand::Set {
+            project,
+            max_depth,
+            max_live_children,
+            revision,
+            confirming,
+        }) => {
+            let input = project::SetGuard {
+                project,
+                max_depth,
+                max_live_children,
+                expected_revision: revision.expected_revision,
+            };
+            let input = (!confirming.consent.confirm_stdin || max_depth.or(max_live_children).is_some())
+                .then_some(input);
+            console.confirmed(input, Some(caller()?), confirming, |it| views::guard(&it.result))
+        }
         ProjectCommand::Grant(GrantCommand::List { all, project, paging: Paging { limit, after } }) => {
             console.read(project::ListGrants { project, all, limit, after }, whereabouts(), views::grants)
         }
@@ -42,8 +62,8 @@ pub(super) fn project(command: ProjectCommand, console: Console) -> Result<()> {
 
 pub(super) fn hold(command: HoldCommand, console: Console) -> Result<()> {
     match command {
-        HoldCommand::Place { project, this_node, reason, stop, confirming } => {
-            let input = reason.map(|reason| hold::Place { project, this_node, reason, stop });
+        HoldCommand::Place { project, connection, this_node, reason, stop, confirming } => {
+            let input = reason.map(|reason| hold::Place { project, connection, this_node, reason, stop });
             console.confirmed(input, whereabouts(), confirming, |it| {
                 line("Placed", &it.result.hold.id.to_string())
             })

@@ -1,6 +1,7 @@
 use std::io::IsTerminal;
 use std::time::Instant;
 
+use maia_api::project::ShowGuard;
 use maia_api::resources::Observe;
 use maia_api::session::{
     Archive, Create, List, One, Pause, Reason, Rename, Resume, Session, Show, Start, Stop, Unpause, Update,
@@ -8,10 +9,12 @@ use maia_api::session::{
 };
 use maia_api::{Code, Error, Request, Span, denial, network, work};
 use maia_plan::Bytes;
+use maia_plan::agent::Role;
 
-use super::{Console, call, follow, hints};
+use super::{Console, agent, call, follow, hints};
 use crate::Result;
 use crate::arguments::Paging;
+use crate::arguments::agent::Executing;
 use crate::arguments::policy::Limits;
 use crate::arguments::session::{
     Again, Consequential, Entry, Hosts, Listing, Reference, SessionCommand, Target,
@@ -24,10 +27,20 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
     let split = |it: Target| (it.reference.session, it.revision.expected_revision, it.changing);
     let brief = |changed: &maia_api::Changed<One>| views::session::brief(&changed.result.session);
     match command {
-        SessionCommand::Create { entry: Entry { title, label, queue }, command, changing, policy } => {
+        SessionCommand::Create {
+            entry: Entry { title, label, queue },
+            executing,
+            command,
+            changing,
+            policy,
+        } => {
+            let Executing { executor, model, message, prompt_stdin } = executing;
             let arguments = command.into_iter().map(Bytes).collect();
             let input = Create {
                 arguments,
+                executor,
+                model,
+                message: agent::message(message, prompt_stdin)?,
                 policy: (*policy).into(),
                 title,
                 labels: label.into_iter().collect(),
@@ -45,6 +58,9 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             return Ok(if exit_status { status_of(&ended.session) } else { 0 });
         }
         SessionCommand::Logs(logs) => follow::logs(logs, console.printer),
+        SessionCommand::Transcript(asked) => agent::transcript(asked, console.printer),
+        SessionCommand::Turn(command) => agent::turn(command, console),
+        SessionCommand::Approval(command) => agent::approval(command, console),
         SessionCommand::Attach(asked) => return super::terminal::attach_or_follow(asked, console),
         SessionCommand::Exec { reference, command } => {
             return hints::enter(reference.session, command, console);
@@ -131,6 +147,12 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
 pub(super) fn created(session: &Session) -> String {
     session.waiting_for.iter().for_each(|gate| notice(&format!("queued, waiting for {gate}")));
     session.shares_checkout_with.iter().for_each(|other| notice(&work::sharing(*other)));
+    if session.role == Some(Role::Orchestrator) {
+        let guarded = call(Request::new(ShowGuard { project: Some(session.project_id.to_string()) }, None));
+        if guarded.is_ok_and(|it| it.guard.max_depth == 1) {
+            notice("it can start no child until you allow that: maia project guard set --max-depth 2");
+        }
+    }
     format!("{}\n", session.id)
 }
 

@@ -10,8 +10,9 @@ use maia_api::{Code, Error, Request, Span};
 use maia_plan::Bytes;
 
 use super::session::created;
-use super::{Console, call, change_request, follow};
+use super::{Console, agent, call, change_request, follow};
 use crate::Result;
+use crate::arguments::agent::Transcript;
 use crate::arguments::session::{Entry, Logs, Reference, Target};
 use crate::arguments::terminal::{Attach, Dimensions, InputCommand, TerminalCommand, Typed};
 use crate::attach::{Seat, size_of};
@@ -123,19 +124,18 @@ pub(super) fn attach_or_follow(asked: Attach, console: Console) -> Result<u8> {
     let Some(other) = shown.ok().filter(|it| it.session.terminal.is_none()) else {
         return attach(asked, console);
     };
-    let logs = Logs {
-        reference: Reference { session: other.session.id.to_string() },
-        follow: true,
-        tail: None,
-        since: None,
-    };
+    let reference = Reference { session: other.session.id.to_string() };
+    if other.session.agent.is_some() {
+        return agent::transcript(Transcript { reference, follow: true, since: None }, console.printer)
+            .map(|()| 0);
+    }
     // The newest terminal, if there is one, even where another Session is newer.
     match (asked.terminal == "last").then(|| attach(asked, console)) {
         Some(Err(error)) if matches!(error.code, Code::NotFound | Code::InvalidInput) => {}
         Some(attached) => return attached,
         None => {}
     }
-    follow::logs(logs, console.printer).map(|()| 0)
+    follow::logs(Logs { reference, follow: true, tail: None, since: None }, console.printer).map(|()| 0)
 }
 
 /// As far as the text went at first, or a busy program would keep it going for ever.

@@ -1,11 +1,11 @@
 //! Calls that survive the Node's restart or crash. Every change has a command ID, so asking again is safe.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, PipeReader};
 use std::os::fd::AsFd;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use maia_api::{Code, Error, Home, Operation, Request};
+use maia_api::{Code, Error, Home, Request};
 use rustix::event::PollFlags;
 use serde::de::DeserializeOwned;
 
@@ -21,16 +21,23 @@ const PAUSE: Duration = Duration::from_millis(10);
 pub(crate) struct Client {
     connection: Option<Connection>,
     is_following: bool,
+    is_in_session: bool,
+    /// When its other end is closed, the call is given up.
+    leash: Option<PipeReader>,
 }
 
 impl Client {
     /// It ends the program when no one reads its output any more, as after `| grep -m1`.
     pub(crate) fn following() -> Self {
-        Self { connection: None, is_following: true }
+        Self { is_following: true, ..Self::default() }
+    }
+
+    pub(crate) fn leashed(leash: PipeReader, is_in_session: bool) -> Self {
+        Self { is_in_session, leash: Some(leash), ..Self::default() }
     }
 
     /// `request` is made afresh for each attempt.
-    pub(crate) fn call<O: Operation, T: DeserializeOwned>(
+    pub(crate) fn call<O: serde::Serialize, T: DeserializeOwned>(
         &mut self,
         request: impl Fn() -> Request<O>,
     ) -> Result<T> {
@@ -38,17 +45,21 @@ impl Client {
         let mut attempt = |number| {
             let connection = match self.connection.take() {
                 Some(connection) => connection,
+                None if self.is_in_session => Connection::to_entrance()?,
                 None if number == 0 => Connection::open()?,
                 None => reopen(PAUSE * (number - 1))?,
             };
             was_sent = true;
             connection.send(&request(), &[])?;
-            if self.is_following {
-                let wanted =
-                    [(connection.0.as_fd(), PollFlags::IN), (rustix::stdio::stdout(), PollFlags::empty())];
-                if maia_channel::wait(&wanted, None).is_ok_and(|events| !events[1].is_empty()) {
-                    std::process::exit(0);
-                }
+            let is_closed_first = |other| {
+                let wanted = [(connection.0.as_fd(), PollFlags::IN), (other, PollFlags::empty())];
+                maia_channel::wait(&wanted, None).is_ok_and(|events| !events[1].is_empty())
+            };
+            if self.is_following && is_closed_first(rustix::stdio::stdout()) {
+                std::process::exit(0);
+            }
+            if self.leash.as_ref().is_some_and(|leash| is_closed_first(leash.as_fd())) {
+                return Err(Error::new(Code::Declined, "the call was given up", "make it again"));
             }
             let (reply, connection) = connection.receive()?;
             self.connection = Some(connection).filter(|_| reply.is_ok());

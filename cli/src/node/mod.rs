@@ -12,7 +12,7 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use maia_api::{Caller, Code, Error, Home, Operation, Reply, Request};
+use maia_api::{Caller, Code, Error, Home, Reply, Request};
 use maia_channel::{Channel, JsonLines, peer_is};
 use serde::de::DeserializeOwned;
 
@@ -26,6 +26,15 @@ impl Connection {
     /// Starts the Node if it is not running.
     pub(crate) fn open() -> Result<Self, Error> {
         Self::to_running()?.map_or_else(start::start, Ok)
+    }
+
+    /// From inside a Session that has a role. While no Node runs, it waits for one.
+    pub(crate) fn to_entrance() -> Result<Self, Error> {
+        let stream = std::net::TcpStream::connect(maia_plan::agent::NODE).map_err(lost)?;
+        // A reset is what tells the Node that a wait has been given up.
+        let linger = rustix::net::sockopt::set_socket_linger(&stream, Some(std::time::Duration::ZERO));
+        linger.map_err(io::Error::from).and(stream.set_nodelay(true)).map_err(lost)?;
+        Ok(Self(Channel::new(stream)))
     }
 
     pub(crate) fn to_running() -> Result<Option<Self>, Error> {
@@ -43,7 +52,7 @@ impl Connection {
 
     pub(crate) fn send(
         &self,
-        request: &Request<impl Operation>,
+        request: &Request<impl serde::Serialize>,
         descriptors: &[BorrowedFd],
     ) -> Result<(), Error> {
         match self.0.send_other(request, descriptors) {

@@ -12,10 +12,14 @@ pub(crate) fn of(code: Code) -> u8 {
         | Code::ConfirmationRequired
         | Code::WrongState
         | Code::NotATerminal
+        | Code::NotAnExecutor
+        | Code::TurnNotQueued
+        | Code::ApprovalClosed
+        | Code::ApprovalRequestChanged
         | Code::PolicyInvalid
         | Code::ConfigurationInvalid => 64,
         Code::IncompatibleVersion | Code::IncompatibleStore | Code::UnknownMethod => 65,
-        Code::NotFound | Code::CommandNotFound => 66,
+        Code::NotFound | Code::CommandNotFound | Code::ConnectionRequired => 66,
         Code::PortTaken
         | Code::NodeUnavailable
         | Code::NodeAlreadyRunning
@@ -30,11 +34,24 @@ pub(crate) fn of(code: Code) -> u8 {
         | Code::StoreFailed
         | Code::GitFailed
         | Code::UndoConflict
+        | Code::TurnQueueFull
+        | Code::TurnFailed
+        | Code::ExecutorFailed
+        | Code::GuardDepthExceeded
         | Code::Failed => 70,
         Code::TimedOut => 74,
-        Code::Saturated | Code::Held | Code::StaleRevision | Code::StalePreview => 75,
+        Code::Saturated
+        | Code::Held
+        | Code::StaleRevision
+        | Code::StalePreview
+        | Code::GuardLiveChildrenExceeded => 75,
         Code::OutcomeUnknown => 76,
-        Code::Declined | Code::PolicyWidens | Code::CeilingExceeded | Code::WorkspaceRefused => 77,
+        Code::Declined
+        | Code::PolicyWidens
+        | Code::CeilingExceeded
+        | Code::WorkspaceRefused
+        | Code::ConnectionDenied
+        | Code::RoleDenied => 77,
     }
 }
 

@@ -14,6 +14,9 @@ pub struct Actor {
     /// Null if the Node cannot see the process.
     pub pid: Option<i32>,
     pub user: Option<String>,
+    /// Absent for a person or a script. `mcp` for `maia mcp`, or the ID of a Session that acted in its role.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

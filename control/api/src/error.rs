@@ -31,6 +31,18 @@ pub enum Code {
     ConfirmationRequired,
     WrongState,
     NotATerminal,
+    NotAnExecutor,
+    TurnNotQueued,
+    TurnQueueFull,
+    TurnFailed,
+    ApprovalClosed,
+    ApprovalRequestChanged,
+    ConnectionRequired,
+    ConnectionDenied,
+    RoleDenied,
+    GuardDepthExceeded,
+    GuardLiveChildrenExceeded,
+    ExecutorFailed,
     PolicyInvalid,
     ConfigurationInvalid,
     IncompatibleVersion,
@@ -69,7 +81,13 @@ impl Error {
         use Code::*;
         let retryable = matches!(
             code,
-            NodeUnavailable | Saturated | Held | StaleRevision | StalePreview | OutcomeUnknown
+            NodeUnavailable
+                | Saturated
+                | Held
+                | StaleRevision
+                | StalePreview
+                | OutcomeUnknown
+                | GuardLiveChildrenExceeded
         );
         Self {
             code,
@@ -112,6 +130,7 @@ impl From<Diagnostics> for Error {
             (Subject::Policy, Code::PolicyInvalid),
             (Subject::Widening, Code::PolicyWidens),
             (Subject::Ceiling, Code::CeilingExceeded),
+            (Subject::Connection, Code::ConnectionDenied),
         ];
         let first = |(subject, code)| Some((diagnostics.iter().find(|it| it.subject == subject)?, code));
         let (first, code) = codes.into_iter().find_map(first).expect("a refused policy has a diagnostic");

@@ -13,7 +13,7 @@ pub struct Event {
     pub cursor: String,
     pub time: Time,
     pub code: Happening,
-    /// The ID of the Session, Project, grant or hold.
+    /// The ID of the Session, Project, grant, hold, Connection, turn or approval.
     pub subject: Option<String>,
     pub project_id: Option<ProjectId>,
     /// Why a Session ended.
@@ -84,6 +84,24 @@ pub enum Happening {
     HoldPlaced,
     #[serde(rename = "hold.released")]
     HoldReleased,
+    #[serde(rename = "turn.queued")]
+    TurnQueued,
+    #[serde(rename = "turn.started")]
+    TurnStarted,
+    #[serde(rename = "turn.ended")]
+    TurnEnded,
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested,
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided,
+    #[serde(rename = "approval.withdrawn")]
+    ApprovalWithdrawn,
+    #[serde(rename = "connection.changed")]
+    ConnectionChanged,
+    #[serde(rename = "connection.removed")]
+    ConnectionRemoved,
+    #[serde(rename = "guard.set")]
+    GuardSet,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -4,14 +4,15 @@ use maia_plan::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, HoldId, ProjectId, Time};
+use crate::{Actor, ConnectionId, HoldId, ProjectId, Time};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     pub id: HoldId,
-    /// Null for the whole Node.
+    /// With neither of these, it is on the whole Node.
     pub project_id: Option<ProjectId>,
+    pub connection_id: Option<ConnectionId>,
     /// The Project's folder. Every workspace beneath it is held too.
     pub root: Option<Bytes>,
     pub reason: String,
@@ -24,17 +25,26 @@ pub struct Hold {
     pub released_by: Option<Actor>,
 }
 
+impl Hold {
+    /// In words.
+    pub fn target(&self) -> String {
+        let root = self.root.as_ref().map(|root| root.display().to_string());
+        root.or(self.connection_id.map(|id| id.to_string())).unwrap_or("this Node".into())
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct One {
     pub hold: Hold,
 }
 
-/// Takes either `project` or `thisNode`.
+/// Takes one of `project`, `connection` and `thisNode`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Place {
     pub project: Option<String>,
+    pub connection: Option<String>,
     #[serde(default)]
     pub this_node: bool,
     pub reason: String,

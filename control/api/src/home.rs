@@ -17,6 +17,11 @@ impl Home {
         Self(path)
     }
 
+    /// For the Node: the `maia` beside its own program.
+    pub fn program() -> Option<PathBuf> {
+        std::env::current_exe().ok().map(|own| own.with_file_name("maia"))
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -35,6 +40,11 @@ impl Home {
     /// Holds a file for each Session, with its output and its end.
     pub fn outputs(&self) -> PathBuf {
         self.0.join("output")
+    }
+
+    /// Holds a file for each gateway, named by its ID.
+    pub fn keys(&self) -> PathBuf {
+        self.0.join("keys")
     }
 
     /// Sockets, locks and the log. Nothing in it outlasts a reboot in any way that matters.

@@ -49,6 +49,9 @@ id!(ProjectId, "project");
 id!(GrantId, "grant");
 id!(HoldId, "hold");
 id!(ReceiptId, "receipt");
+id!(ConnectionId, "connection");
+id!(TurnId, "turn");
+id!(ApprovalId, "approval");
 
 /// A caller's name for one change, so that it can be retried.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

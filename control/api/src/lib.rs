@@ -3,7 +3,10 @@
 //! Each operation is declared once, in [`Method`]. The socket, `--json`, `--schema` and the help come from there.
 #![forbid(unsafe_code)]
 
+pub mod agent;
+pub mod approval;
 mod change;
+pub mod connection;
 pub mod denial;
 mod error;
 pub mod event;
@@ -20,6 +23,8 @@ mod registry;
 pub mod resources;
 pub mod session;
 pub mod terminal;
+pub mod transcript;
+pub mod turn;
 mod values;
 mod wire;
 pub mod work;
@@ -27,8 +32,10 @@ pub mod work;
 pub use change::{Actor, Changed, Confirmation, PREVIEW_LIFE_MS, Preview};
 pub use error::{Code, Error};
 pub use home::Home;
-pub use ids::{CommandId, GrantId, HoldId, ProjectId, ReceiptId, SessionId, random};
-pub use registry::{Kind, Method, Operation};
+pub use ids::{
+    ApprovalId, CommandId, ConnectionId, GrantId, HoldId, ProjectId, ReceiptId, SessionId, TurnId, random,
+};
+pub use registry::{Audience, Kind, Method, Operation};
 pub use values::{List, Span, Time, word};
 pub use wire::{Caller, PROTOCOL_VERSION, Reply, Request};
 

@@ -15,8 +15,55 @@ pub struct Project {
     pub id: ProjectId,
     pub name: String,
     pub root: Bytes,
+    #[serde(default)]
+    pub guard: Guard,
     pub revision: u64,
     pub created_at: Time,
+}
+
+/// Bounds what orchestrators start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Guard {
+    /// A Session that a person starts is at depth 1, and its children at 2.
+    pub max_depth: u32,
+    /// For each orchestrator, those that have not ended.
+    pub max_live_children: u32,
+}
+
+impl Default for Guard {
+    fn default() -> Self {
+        Self { max_depth: 1, max_live_children: 8 }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Guarded {
+    pub project_id: ProjectId,
+    /// The Project's.
+    pub revision: u64,
+    pub guard: Guard,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ShowGuard {
+    /// A reference or a path. Default: the current folder's.
+    pub project: Option<String>,
+}
+
+/// One that is null stays as it is.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SetGuard {
+    /// A reference or a path. Default: the current folder's.
+    pub project: Option<String>,
+    /// 1 to 4.
+    pub max_depth: Option<u32>,
+    /// 1 to 64.
+    pub max_live_children: Option<u32>,
+    pub expected_revision: Option<u64>,
 }
 
 /// Lets one exact content of a repository's profile widen, in one work tree. Or lets a Project's Sessions reach a host.

@@ -1,12 +1,13 @@
 //! Every operation, declared once.
 
+use maia_plan::agent::Role;
 use schemars::{JsonSchema, Schema, schema_for};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Changed, List, denial, event, exec, hold, network, node, policy, project, receipt, resources, session,
-    terminal, work,
+    Changed, List, agent, approval, connection, denial, event, exec, hold, network, node, policy, project,
+    receipt, resources, session, terminal, transcript, turn, work,
 };
 
 /// An operation's input.
@@ -29,8 +30,39 @@ pub enum Kind {
     Local,
 }
 
+/// Who may call an operation. Each may call what the later ones may.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Audience {
+    Operator,
+    /// An agent of the operator's, through `maia mcp`.
+    Coordinator,
+    /// A Session, for its own children.
+    Orchestrator,
+    /// A Session, for itself.
+    Worker,
+}
+
+impl From<Role> for Audience {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::Worker => Self::Worker,
+            Role::Orchestrator => Self::Orchestrator,
+        }
+    }
+}
+
+macro_rules! audience {
+    () => {
+        Audience::Operator
+    };
+    ($audience:ident) => {
+        Audience::$audience
+    };
+}
+
 macro_rules! operations {
-    ($($variant:ident $name:literal $kind:ident $input:ty => $output:ty, $summary:literal;)*) => {
+    ($($variant:ident $name:literal $kind:ident $([$audience:ident])? $input:path => $output:ty, $summary:literal;)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum Method {
             $($variant),*
@@ -47,6 +79,10 @@ macro_rules! operations {
 
             pub fn kind(self) -> Kind {
                 match self { $(Self::$variant => Kind::$kind),* }
+            }
+
+            pub fn audience(self) -> Audience {
+                match self { $(Self::$variant => audience!($($audience)?)),* }
             }
 
             pub fn summary(self) -> &'static str {
@@ -76,21 +112,21 @@ operations! {
     Help "help" Local node::Help => node::Commands,
         "Describe a command, or with --json all of them";
 
-    SessionCreate "session.create" Change session::Create => Changed<session::One>,
-        "Start a command in the background, contained. It outlives you and the Node";
-    SessionList "session.list" Read session::List => session::Listed,
+    SessionCreate "session.create" Change [Orchestrator] session::Create => Changed<session::One>,
+        "Start a command or a coding agent in the background, contained. It outlives you and the Node";
+    SessionList "session.list" Read [Orchestrator] session::List => session::Listed,
         "List this Project's Sessions, newest first";
-    SessionShow "session.show" Read session::Show => session::Shown,
+    SessionShow "session.show" Read [Worker] session::Show => session::Shown,
         "Show a Session: its state, what was enforced, and why it ended";
-    SessionWait "session.wait" Read session::Wait => session::One,
+    SessionWait "session.wait" Read [Orchestrator] session::Wait => session::One,
         "Wait until a Session has ended, or is in a given state";
-    SessionLogs "session.logs" Read session::Logs => session::Output,
+    SessionLogs "session.logs" Read [Orchestrator] session::Logs => session::Output,
         "Print what a Session has written";
     SessionStart "session.start" Change session::Start => Changed<session::One>,
         "Run a Session's command again, unless it is running";
     SessionResume "session.resume" Change session::Resume => Changed<session::One>,
         "The same as start: the ID, the private home and the output are kept";
-    SessionStop "session.stop" Change session::Stop => Changed<session::One>,
+    SessionStop "session.stop" Change [Orchestrator] session::Stop => Changed<session::One>,
         "Send SIGTERM to all of a Session's processes, wait, then kill them";
     SessionPause "session.pause" Change session::Pause => Changed<session::One>,
         "Freeze all of a Session's processes. They keep their memory";
@@ -102,13 +138,13 @@ operations! {
         "Let a running Session reach more hosts, at once";
     SessionRevoke "session.revoke" Confirmed network::Revoke => Changed<session::One>,
         "Take hosts away from a running Session, and close its connections to them";
-    SessionDenials "session.denials" Read denial::Read => denial::Denied,
+    SessionDenials "session.denials" Read [Worker] denial::Read => denial::Denied,
         "Show what a Session was refused, why, and the flag that would allow it";
-    SessionObserve "session.observe" Read resources::Observe => resources::Observed,
+    SessionObserve "session.observe" Read [Coordinator] resources::Observe => resources::Observed,
         "Show what Sessions are using";
     SessionRename "session.rename" Change session::Rename => Changed<session::One>,
         "Change a Session's title or labels";
-    SessionDiff "session.diff" Read work::Diff => work::Differences,
+    SessionDiff "session.diff" Read [Orchestrator] work::Diff => work::Differences,
         "Show what a Session with --base or --snapshot has changed";
     SessionUndo "session.undo" Confirmed work::Undo => Changed<session::One>,
         "Put back the files and the branch as they were before a Session. A second undo reverses the first";
@@ -118,6 +154,59 @@ operations! {
         "Put an ended Session out of the lists, for good. Its worktree is committed and removed";
     SessionExec "session.exec" Stream exec::Enter => exec::Event,
         "Run another command in a running Session's sandbox";
+    SessionTranscript "session.transcript" Read [Orchestrator] transcript::Read => transcript::Excerpt,
+        "Print an executor's messages, commands and file changes";
+
+    TurnSend "session.turn.send" Change [Orchestrator] turn::Send => Changed<turn::One>,
+        "Send a message to a Session's executor. It runs after those before it";
+    TurnShow "session.turn.show" Read [Orchestrator] turn::Show => turn::Shown,
+        "Show a turn: its state, its reply, and why it failed";
+    TurnWait "session.turn.wait" Read [Orchestrator] turn::Wait => turn::Shown,
+        "Wait until a turn has ended, and give its reply";
+    TurnQueue "session.turn.queue" Read [Orchestrator] turn::Queue => turn::Pending,
+        "List a Session's running turn, and those that wait";
+    TurnCancel "session.turn.cancel" Change [Orchestrator] turn::Cancel => Changed<turn::One>,
+        "Take a turn out of the queue";
+    TurnInterrupt "session.turn.interrupt" Change [Orchestrator] turn::Interrupt => Changed<turn::One>,
+        "End the running turn, and the command that it is running";
+
+    ApprovalList "session.approval.list" Read [Orchestrator] approval::List => List<approval::Approval>,
+        "List what executors are waiting for a person to decide";
+    ApprovalShow "session.approval.show" Read [Orchestrator] approval::Show => approval::One,
+        "Show all that an approval asks, and its digest";
+    ApprovalApprove "session.approval.approve" Confirmed approval::Approve => Changed<approval::One>,
+        "Let one tool call go ahead";
+    ApprovalDeny "session.approval.deny" Confirmed approval::Deny => Changed<approval::One>,
+        "Refuse one tool call";
+    ApprovalAnswer "session.approval.answer" Confirmed approval::Answer => Changed<approval::One>,
+        "Answer an executor's question";
+
+    LoginGateway "login.gateway" Confirmed connection::LoginGateway => Changed<connection::One>,
+        "Store a model API's address and key. The key never enters a sandbox";
+    LoginClaude "login.claude" Confirmed connection::LoginClaude => Changed<connection::Prepared>,
+        "Sign in to Claude Code, contained. Its token is then inside the Sessions that use it";
+    LoginCodex "login.codex" Confirmed connection::LoginCodex => Changed<connection::Prepared>,
+        "Sign in to Codex, contained. Its token is then inside the Sessions that use it";
+    ConnectionList "connection.list" Read [Coordinator] connection::List => List<connection::Connection>,
+        "List the Connections";
+    ConnectionShow "connection.show" Read connection::Show => connection::One,
+        "Show a Connection, and where it is granted";
+    ConnectionEnable "connection.enable" Confirmed connection::Enable => Changed<connection::One>,
+        "Let Sessions start with a Connection again";
+    ConnectionDisable "connection.disable" Confirmed connection::Disable => Changed<connection::One>,
+        "Let no Session start with a Connection";
+    ConnectionRemove "connection.remove" Confirmed connection::Remove => Changed<connection::One>,
+        "Delete a Connection, with its key or its sign-in";
+    ConnectionCapacitySet "connection.capacity.set" Confirmed connection::SetCapacity => Changed<connection::One>,
+        "Set how many Sessions may use a Connection at once";
+    ConnectionGrantSet "connection.grant.set" Confirmed connection::SetGrant => Changed<connection::One>,
+        "Let a Project's Sessions use a Connection, or take that back";
+    ConnectionGrantList "connection.grant.list" Read connection::ListGrants => List<connection::Granted>,
+        "List the Projects that Connections are granted to";
+    Mcp "mcp" Local agent::Mcp => (),
+        "Serve Maia's operations to an agent, as MCP tools on standard input and output";
+    Skill "skill" Local agent::Skill => agent::SkillText,
+        "Print the Skill that teaches an agent to drive Maia";
 
     TerminalCreate "terminal.create" Change terminal::Create => Changed<session::One>,
         "Start your shell, or a command, in a contained terminal that you can leave and come back to";
@@ -161,13 +250,17 @@ operations! {
         "List the Projects";
     ProjectShow "project.show" Read project::Show => project::Shown,
         "Show a Project, with its grants and holds";
+    GuardShow "project.guard.show" Read [Worker] project::ShowGuard => project::Guarded,
+        "Show how deep orchestrators may go in a Project, and how many children each may have";
+    GuardSet "project.guard.set" Confirmed project::SetGuard => Changed<project::Guarded>,
+        "Set how deep orchestrators may go in a Project, and how many children each may have";
     GrantList "project.grant.list" Read project::ListGrants => List<project::Grant>,
         "List the profiles that have been admitted, and the hosts that are remembered";
     GrantRevoke "project.grant.revoke" Confirmed project::Revoke => Changed<project::OneGrant>,
         "Take back a profile's admission, or a remembered host";
 
     HoldPlace "hold.place" Confirmed hold::Place => Changed<hold::One>,
-        "Refuse new work in a Project, or on the whole Node";
+        "Refuse new work in a Project, with a Connection, or on the whole Node";
     HoldRelease "hold.release" Confirmed hold::Release => Changed<hold::One>,
         "Lift a hold";
     HoldList "hold.list" Read hold::List => List<hold::Hold>,
@@ -190,7 +283,7 @@ operations! {
         "Stop the Node. Sessions keep running";
     NodeRestart "node.restart" Local node::Restart => node::State,
         "Stop the Node and start it again. Sessions keep running";
-    NodeResources "node.resources" Read resources::Read => resources::Resources,
+    NodeResources "node.resources" Read [Coordinator] resources::Read => resources::Resources,
         "Show the host's room, and where it goes";
     NodeMetrics "node.metrics" Local resources::Metrics => resources::Exposition,
         "Print the same in Prometheus's text format";
@@ -209,15 +302,34 @@ impl Method {
         Self::all().find(|method| method.name() == name)
     }
 
+    pub fn is_open_to(self, caller: Audience) -> bool {
+        caller <= self.audience()
+    }
+
     /// Whether the same input means something else in another folder.
     pub fn depends_on_folder(self) -> bool {
         use Method::*;
-        matches!(self, Exec | SessionCreate | TerminalCreate | PolicyInit | PolicyAdmit | ProjectRegister)
+        matches!(
+            self,
+            Exec | SessionCreate
+                | TerminalCreate
+                | PolicyInit
+                | PolicyAdmit
+                | ProjectRegister
+                | GuardSet
+                | ConnectionGrantSet
+        )
     }
 
     /// Whether its input could be guessed from a plain digest, as a typed password could.
     pub fn may_carry_secret(self) -> bool {
-        self == Self::TerminalInputWrite
+        use Method::*;
+        matches!(self, TerminalInputWrite | SessionCreate | TurnSend | ApprovalAnswer | LoginGateway)
+    }
+
+    /// The field of its input that a preview leaves out.
+    pub fn secret_field(self) -> Option<&'static str> {
+        (self == Self::LoginGateway).then_some("apiKey")
     }
 
     /// These keep their form, so that any version can see and stop a Node of any other.

@@ -180,6 +180,8 @@ pub enum GateName {
     Queue,
     /// The holds that cover it. None.
     Hold,
+    /// The Sessions that would use its Connection, with the new one. At most `required`.
+    Connection,
 }
 
 impl Gate {
@@ -202,7 +204,7 @@ impl fmt::Display for Gate {
         let Some(measured) = self.measured else { return write!(formatter, "{name}: it cannot be measured") };
 
         match self.name {
-            GateName::Cap => {
+            GateName::Cap | GateName::Connection => {
                 write!(
                     formatter,
                     "{name}: at most {required} may be active, and it would be number {measured}"

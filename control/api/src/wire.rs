@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use maia_plan::{Bytes, Inherited};
+use maia_policy_compiler::Flags;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -23,12 +24,24 @@ pub struct Request<T> {
     #[serde(default)]
     pub dry_run: bool,
     pub confirmation: Option<Confirmation>,
+    /// The request is an agent's, and the Sessions that it starts get at most this policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coordinator: Option<Box<Flags>>,
 }
 
 impl<T: Operation> Request<T> {
     pub fn new(input: T, caller: Option<Caller>) -> Self {
         let (version, method, input) = (PROTOCOL_VERSION, T::METHOD.name().into(), Some(input));
-        Self { version, method, input, caller, command_id: None, dry_run: false, confirmation: None }
+        Self {
+            version,
+            method,
+            input,
+            caller,
+            command_id: None,
+            dry_run: false,
+            confirmation: None,
+            coordinator: None,
+        }
     }
 }
 
@@ -54,6 +67,12 @@ impl Caller {
         let index = self.environment.iter().position(|(known, _)| known.0 == name)?;
         self.consulted.borrow_mut().push(index);
         Some(&self.environment[index].1)
+    }
+
+    /// Drops the variables that are not at these places.
+    pub fn keep_only(&mut self, places: &[usize]) {
+        let variables = std::mem::take(&mut self.environment).into_iter().enumerate();
+        self.environment = variables.filter(|(index, _)| places.contains(index)).map(|(_, it)| it).collect();
     }
 
     /// The path in a variable, unless it is empty.

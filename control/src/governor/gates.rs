@@ -42,6 +42,7 @@ impl Headroom {
             GateName::MemoryPressure => "maxMemoryPressurePercent",
             GateName::Disk => "minDiskFreePercent",
             GateName::Cap | GateName::Queue | GateName::Hold => "maxActiveSessions",
+            GateName::Connection => "what `maia connection capacity set` sets",
         };
         let next_step =
             format!("try again, or add --queue to wait for room; the Node's setting is {setting}");

@@ -4,12 +4,12 @@ use maia_api::event::Happening;
 use maia_api::session::{Archive, One, Rename};
 use maia_api::{Code, Error, Time, word};
 
-use super::logs::output_path;
+use super::logs::Log;
 use super::queries::find;
 use super::record::Kept;
 use super::work::put_away;
 use crate::change::{Change, check_revision};
-use crate::{Result, terminals, text};
+use crate::{Result, agents, terminals, text};
 
 /// The Session that a change is about, if it is as the caller expects.
 pub(super) fn target(change: &Change, reference: &str, expected_revision: Option<u64>) -> Result<Kept> {
@@ -48,19 +48,22 @@ pub(crate) async fn archive(change: &Change<'_>, input: Archive) -> Result<One> 
         let message = format!("{id} is {}", word(kept.session.state));
         return Err(Error::new(Code::WrongState, message, format!("stop it first: maia session stop {id}")));
     }
-    let discard = || match std::fs::remove_file(output_path(change.service, id)) {
+    let discard = |log: Log| match std::fs::remove_file(log.path(change.service, id)) {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
             Err(Error::during("delete the output")(error))
         }
         _ => Ok(()),
     };
     // First, because on a full disk this is what makes room for the record.
-    input.discard_output.then(discard).transpose()?;
+    [Log::Output, Log::Transcript].into_iter().filter(|_| input.discard_output).try_for_each(discard)?;
     if change.earlier().is_none() {
         let is_tracked = kept.tracking.is_some() && kept.session.archived_at.is_none();
         let _site = if is_tracked { Some(put_away(change.service, id).await?) } else { None };
         change.commit(|store| {
             kept = store.get(id)?;
+            (input.discard_output && kept.session.agent.is_some())
+                .then(|| agents::forget_texts(store, id))
+                .transpose()?;
             if kept.session.archived_at.is_some() {
                 return Ok(());
             }

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use maia_api::event::Happening;
 use maia_api::exec::{Enter, Exec, Input, Streams};
-use maia_api::project::Project;
 use maia_api::session::{Mode, State};
 use maia_api::work::sharing;
 use maia_api::{Caller, Code, Error, SessionId, Time, word};
@@ -18,19 +17,21 @@ use maia_supervisor_protocol::visit::{self, Hello, News, Visit};
 use maia_supervisor_protocol::{Holder, Launch, Launched, Outcome, Place, Request, SandboxId, Work};
 
 use super::keeper::Keeper;
-use super::logs::ensure_output;
+use super::logs::Log;
 use super::neighbours::writers;
 use super::queries::find;
 use super::record::{Kept, Origin, check_arguments};
 use super::review::resume_reviews;
 use super::stopping::mark_stopping;
 use super::tracking::Tracking;
+use crate::accounts::Seat;
+use crate::agents::Outfit;
 use crate::change::Change;
 use crate::link::Link;
 use crate::receipts::Draft;
 use crate::service::Service;
-use crate::store::{Durability, Store, json};
-use crate::{Result, holds};
+use crate::store::{Durability, Store};
+use crate::{Result, accounts, holds};
 
 /// Short commands are over by then, and several share one write.
 const DELAY: Duration = Duration::from_millis(100);
@@ -51,6 +52,7 @@ struct Pending {
     launched: Box<Launched>,
     at: Time,
     keeper: Rc<Keeper>,
+    _seat: Option<Seat>,
 }
 
 /// The caller's connection, then the streams' descriptors.
@@ -78,15 +80,19 @@ pub(crate) async fn exec(
     passed.insert(0, far_end.into());
 
     let session = SessionId::random();
-    let mut wanted = Wanted { session, origin, caller, flags, arguments, streams, explain };
+    let mut wanted = Wanted { session, origin, caller, flags, arguments, streams, explain, seat: None };
     let launched = wanted.launch(service, passed).await;
     if let (Err(_), Some(tracking)) = (&launched, &wanted.origin.tracking) {
         tracking.abandon(service, session).await;
     }
     let (launched, origin, keeper) = (launched?, wanted.origin, Keeper::new(visit));
     keeper.introduce(launched.sandbox, &launched.hello);
-    let is_urgent = service.live.followers.get() > 0 || origin.tracking.is_some();
-    service.live.unrecorded.launches.borrow_mut().push(Pending { origin, launched, at: Time::now(), keeper });
+    let is_urgent = service.live.followers.get() > 0
+        || origin.tracking.is_some()
+        || origin.role.is_some()
+        || wanted.seat.is_some();
+    let pending = Pending { origin, launched, at: Time::now(), keeper, _seat: wanted.seat };
+    service.live.unrecorded.launches.borrow_mut().push(pending);
     if is_urgent {
         record_foreground(service)
     } else {
@@ -103,13 +109,20 @@ struct Wanted {
     arguments: Vec<Bytes>,
     streams: Streams,
     explain: bool,
+    seat: Option<Seat>,
 }
 
 impl Wanted {
     /// Most policies have no wishes, so they are looked for only by trying.
-    async fn launch(&mut self, service: &Service, mut passed: Vec<OwnedFd>) -> Result<Box<Launched>> {
+    async fn launch(&mut self, service: &'static Service, mut passed: Vec<OwnedFd>) -> Result<Box<Launched>> {
+        if Outfit::is_needed(&self.arguments, &self.flags) {
+            let (foreseen, outfit) =
+                Outfit::foresee(service, &self.caller, (&self.arguments, &mut self.flags), None).await?;
+            self.caller.keep_only(&foreseen.consulted);
+            (self.arguments, self.origin.role) = (outfit.into_arguments(), self.flags.role);
+        }
         loop {
-            let Self { session, origin, caller, flags, .. } = self;
+            let Self { session, origin, caller, flags, seat, .. } = self;
             holds::check(service, &[&caller.folder])?;
             let turn = service.supervisor.turn().await;
             if !service.live.holds.borrow().is_empty() {
@@ -122,11 +135,12 @@ impl Wanted {
                 .collect();
             let launch = Launch {
                 session: *session,
-                note: json(origin),
+                note: origin.note(caller, flags),
                 caller: caller.clone(),
                 work: Work::Session {
                     flags: flags.clone().into(),
                     is_recorded: origin.tracking.is_some(),
+                    seat: origin.connection.map(|it| it.to_string()),
                     busy,
                 },
                 arguments: self.arguments.clone(),
@@ -135,6 +149,12 @@ impl Wanted {
             let (place, wishes) = match turn.ask(Request::Launch(launch.into()), passed).await? {
                 Outcome::Launched(launched) => return Ok(launched),
                 Outcome::Wishes(place, wishes) => (place, wishes),
+                Outcome::Unseated(id) => {
+                    passed = turn.descriptors();
+                    origin.connection =
+                        Some(seat.insert(Seat::take(service, accounts::id_of(&id)?)?).connection);
+                    continue;
+                }
             };
             passed = turn.descriptors();
             drop(turn);
@@ -206,8 +226,11 @@ impl Pending {
         kept.begin_running(store, self.at, sandbox)?;
         store.put(&kept)?;
         // A hold may have been placed while the supervisor was launching.
-        let (holds, folders) = (service.live.holds.borrow(), [&self.origin.folder, &hello.place.project]);
-        let Some(hold) = holds.iter().find(|hold| hold.stop && holds::covers(hold, &folders)) else {
+        let holds = service.live.holds.borrow();
+        let Some(hold) = holds
+            .iter()
+            .find(|hold| hold.stop && holds::covers_session(hold, &kept.session, &hello.place.project))
+        else {
             return Ok(kept);
         };
         mark_stopping(store, &[kept.session], &holds::stop_order(hold))?;
@@ -233,7 +256,7 @@ pub(super) fn attach(service: &Service, keeper: &Rc<Keeper>, kept @ Kept { sessi
     keeper.enlist(service, kept);
     if session.mode == Mode::Foreground
         // Without the file, its end is lost only if the Node is down at that moment.
-        && let Ok(file) = ensure_output(service, session.id)
+        && let Ok(file) = Log::Output.ensure(service, session.id)
     {
         drop(keeper.link.channel.borrow().try_send(&visit::Request::Record, &[file.as_fd()]));
     }
@@ -250,7 +273,7 @@ pub(crate) async fn enter(change: &Change<'_>, Enter { session, arguments, strea
     let session = find(change, &session)?.session;
     let id = session.id;
     change.aim_at(id);
-    holds::check(service, &[&session.folder, &service.store.get::<Project>(session.project_id)?.root])?;
+    holds::check_session(service, &session)?;
     service.store.check_room()?;
     let refuse = |why: &str, next_step| Error::new(Code::WrongState, format!("{id} {why}"), next_step);
     let sandbox = Keeper::of(service, id).and_then(|keeper| keeper.sandbox());

@@ -16,19 +16,20 @@ use maia_supervisor_protocol::output::Status;
 use maia_supervisor_protocol::visit::{Finished, Hello, News, Request, Visit};
 use rustix::event::PollFlags;
 
-use super::logs::open_output;
+use super::logs::Log;
 use super::network::withdraw_revoked;
 use super::queue;
-use super::record::Kept;
+use super::record::{Kept, Origin};
 use super::review::resume_reviews;
+use crate::delegation::{Heritage, serve_entrance};
 use crate::governor::Gauge;
 use crate::link::Link;
 use crate::service::Service;
 use crate::store::{Durability, Store, json};
-use crate::{Result, terminals};
+use crate::{Result, agents, terminals};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
-/// Only thousands of rules are more than the socket holds, and a keeper reads at once.
+/// Only thousands of rules, or a long message, are more than the socket holds, and a keeper reads at once.
 const LONG_REQUEST: Duration = Duration::from_secs(1);
 
 pub(crate) struct Keeper {
@@ -40,6 +41,9 @@ pub(crate) struct Keeper {
     pub(crate) gauge: RefCell<Gauge>,
     /// As it last told them.
     pub(super) denials: RefCell<Denials>,
+    pub(crate) line: agents::Line,
+    /// Its [`Origin`].
+    note: RefCell<String>,
     is_followed: Cell<bool>,
     /// Requests whose [`News::Done`] is still to come.
     unanswered: Cell<u32>,
@@ -48,7 +52,8 @@ pub(crate) struct Keeper {
 impl Keeper {
     pub(super) fn new(visit: Visit) -> Rc<Self> {
         let (sandbox, finished, gauge, denials, is_followed, unanswered) = Default::default();
-        Rc::new(Self { link: Link::new(visit), sandbox, finished, gauge, denials, is_followed, unanswered })
+        let (link, (line, note)) = (Link::new(visit), Default::default());
+        Rc::new(Self { link, sandbox, finished, gauge, denials, line, note, is_followed, unanswered })
     }
 
     pub(crate) fn of(service: &Service, id: SessionId) -> Option<Rc<Self>> {
@@ -63,17 +68,29 @@ impl Keeper {
         self.gauge.borrow_mut().reserve(if is_young { kept.reserved_bytes } else { 0 });
         service.live.keepers.borrow_mut().insert(kept.session.id, self.clone());
         service.live.enlisted.notify_one();
+        kept.session.agent.as_ref().inspect(|_| self.tell(&Request::Watch(0)));
+        kept.session.role.inspect(|_| self.tell(&Request::Entrance));
     }
 
     pub(super) fn introduce(&self, sandbox: SandboxId, hello: &Hello) {
         self.sandbox.get_or_init(|| (sandbox, hello.enforcement.clone()));
         self.gauge.borrow_mut().writable = hello.writable.clone();
+        self.note.replace(hello.note.clone());
+    }
+
+    pub(crate) fn heritage(&self) -> Option<Heritage> {
+        Some(*serde_json::from_str::<Origin>(&self.note.borrow()).ok()?.heritage?)
+    }
+
+    /// A keeper that has gone is noticed by reading.
+    pub(crate) fn tell(&self, request: &Request) {
+        drop(self.link.channel.borrow().send_within(request, LONG_REQUEST));
     }
 
     /// For a request that is answered with [`News::Done`].
     pub(super) fn ask(&self, request: &Request) {
         // One that could not be sent stays unanswered, until the keeper is found to have gone.
-        drop(self.link.channel.borrow().send_within(request, LONG_REQUEST));
+        self.tell(request);
         self.unanswered.update(|count| count + 1);
     }
 
@@ -127,6 +144,7 @@ impl Keeper {
     /// Returns when the Session's end has been recorded.
     pub(super) async fn watch(self: Rc<Self>, service: &'static Service, id: SessionId) {
         self.catch_up_on_grants(service, id);
+        let mut entrances = tokio::task::JoinSet::new();
         let finished = loop {
             match self.link.receive().await {
                 Ok(Some(News::Running(at))) => {
@@ -143,7 +161,21 @@ impl Keeper {
                     self.unanswered.update(|count| count.saturating_sub(1));
                     service.live.changed.notify_waiters();
                 }
-                Ok(Some(News::Hello(hello))) => self.gauge.borrow_mut().writable = hello.writable,
+                Ok(Some(News::Hello(hello))) => {
+                    self.gauge.borrow_mut().writable = hello.writable;
+                    self.note.replace(hello.note);
+                }
+                Ok(Some(News::Standing(standing))) => agents::absorb(service, id, &self, *standing),
+                Ok(Some(News::Transcript)) => {
+                    self.line.is_followed.set(false);
+                    self.line.news.notify_waiters();
+                }
+                Ok(Some(News::Entrance)) => {
+                    let listener = self.link.channel.borrow_mut().take_descriptor();
+                    listener
+                        .into_iter()
+                        .for_each(|it| drop(entrances.spawn_local(serve_entrance(service, id, it))));
+                }
                 Ok(Some(News::Terminal(_))) => {}
                 // What cannot be understood is no proof that the Session has ended.
                 Err(error) if error.kind() == ErrorKind::InvalidData => {}
@@ -156,6 +188,7 @@ impl Keeper {
     pub(super) async fn settle(&self, service: &'static Service, id: SessionId, told: Option<Finished>) {
         settle(service, id, Some(self), told).await;
         service.live.keepers.borrow_mut().remove(&id);
+        self.line.news.notify_waiters();
     }
 }
 
@@ -183,6 +216,7 @@ pub(super) fn try_to_settle(
     keeper.inspect(|keeper| drop(keeper.finished.set(finished.clone())));
     let is_foreground = kept.session.mode == Mode::Foreground;
     let sandbox = keeper.and_then(|keeper| keeper.sandbox.get().cloned());
+    let facts = agents::catch_up(service, &kept)?;
     let save = |store: &Store| {
         if finished.end.reason == Reason::Interrupted
             && kept.session.stop.is_none()
@@ -190,7 +224,7 @@ pub(super) fn try_to_settle(
         {
             return queue::wait_at(store, &mut kept, Gate::new(GateName::Queue, Some(0.0), 0.0));
         }
-        kept.save_end(store, &finished, sandbox)
+        kept.save_end_after(store, &finished, sandbox, &facts)
     };
     service.write(if is_foreground { Durability::Written } else { Durability::Synced }, save)?;
     service.live.room.notify_one();
@@ -198,7 +232,7 @@ pub(super) fn try_to_settle(
     kept.session.terminal.inspect(|_| terminals::review_soon(service));
     if is_foreground {
         // It held only the end.
-        let _ = std::fs::remove_file(super::logs::output_path(service, id));
+        let _ = std::fs::remove_file(Log::Output.path(service, id));
     }
     Ok(())
 }
@@ -206,7 +240,8 @@ pub(super) fn try_to_settle(
 /// For a Session whose keeper is gone.
 fn deduce_end(service: &Service, kept: &Kept) -> Finished {
     let session = &kept.session;
-    let status = open_output(service, session.id)
+    let status = Log::Output
+        .open(service, session.id)
         .and_then(|output| output.map_or(Ok(Status::default()), |it| it.status()));
     let never_ran = session.mode == Mode::Background && session.started_at.is_none();
     let lost = |reason, message| {
@@ -240,5 +275,13 @@ pub(super) fn ended_now(end: End) -> Finished {
         incomplete: is_lost.then(|| "they were lost with its keeper".into()),
         ..Denials::default()
     };
-    Finished { started_at: None, at: Time::now(), end, stop_note: None, denials, is_undisturbed: false }
+    Finished {
+        started_at: None,
+        at: Time::now(),
+        end,
+        stop_note: None,
+        denials,
+        is_undisturbed: false,
+        executor_end: None,
+    }
 }

@@ -10,7 +10,7 @@ use maia_api::{Caller, Code, Error, SessionId};
 use tokio::time::Instant;
 
 use super::edit::target;
-use super::logs::open_output;
+use super::logs::Log;
 use super::record::{Kept, Origin};
 use super::review::reviewed;
 use super::run::{Patience, Recipe, Run};
@@ -18,7 +18,7 @@ use super::tracking::Tracking;
 use crate::change::{Change, check_revision};
 use crate::service::Service;
 use crate::store::Durability;
-use crate::{Result, terminals, text};
+use crate::{Result, agents, delegation, terminals, text};
 
 /// For a launch to be answered, before its caller is told that the outcome is unknown.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -33,7 +33,7 @@ async fn prepare(
     recipe: Recipe,
     terminal: Option<Size>,
 ) -> Result<Run> {
-    let mut origin = Origin::new(change, Mode::Background, &caller.folder, &recipe.arguments)?;
+    let mut origin = Origin::new(change, Mode::Background, &caller.folder, &recipe.command())?;
     origin.terminal = terminal.inspect(|_| terminals::describe_terminal(&mut caller));
     Run::prepare(change.service, caller, recipe, origin).await
 }
@@ -44,17 +44,21 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
 
 /// With a size, it is a terminal.
 pub(crate) async fn create_as(change: &Change<'_>, input: Create, terminal: Option<Size>) -> Result<One> {
-    let (service, Create { arguments, policy: flags, title, labels, queue }) = (change.service, input);
+    let executor = agents::check_wanted(&input, change.actor.agent.is_none())?;
+    let (service, Create { arguments, policy, title, labels, queue, message, .. }) = (change.service, input);
     if let Some(id) = change.earlier() {
         return take_up(change, service.store.get(id)?, patience(queue)).await;
     }
     let title = title.filter(|title| !title.is_empty());
     title.iter().try_for_each(|title| text::check_name("the title", title))?;
     text::check_labels(&labels)?;
-    let caller = change.caller()?;
+    let (caller, flags) = (change.caller()?, delegation::inherit(change, policy)?);
     let passed = flags.env.iter().filter(|name| caller.variable(name).is_some()).cloned().collect();
-    let (id, run) =
-        (SessionId::random(), prepare(change, caller, Recipe { arguments, flags, passed }, terminal).await?);
+    let (id, run) = (
+        SessionId::random(),
+        prepare(change, caller, Recipe { arguments, executor, flags, passed }, terminal).await?,
+    );
+    delegation::check_bounds(change, &run).await?;
     let (run, tracking) = match run.wishes.base.clone() {
         None => (Ok(run), None),
         Some(base) => {
@@ -73,6 +77,10 @@ pub(crate) async fn create_as(change: &Change<'_>, input: Create, terminal: Opti
             (kept.session.title, kept.session.labels) = (title, labels);
             tracking.iter().for_each(|tracking| kept.track(tracking.clone()));
             run.record(service, &mut kept, Happening::SessionCreated, gate)?;
+            if let Some(message) = message {
+                agents::enqueue(store, &mut kept.session, &message, change.actor)?;
+                store.put(&kept)?;
+            }
             change.aim_at(id);
             run.recipe.save(store, id).map(|()| kept)
         })?;
@@ -167,8 +175,9 @@ async fn prepare_again(change: &Change<'_>, kept: &Kept) -> Result<Run> {
 
 fn begin_again(service: &Service, kept: &mut Kept, run: &Run, gate: Option<Gate>) -> Result<()> {
     if let Some(lost @ 1..) = kept.session.end.as_ref().map(|end| end.lost_output_bytes) {
-        let written =
-            open_output(service, kept.session.id).and_then(|output| output.map_or(Ok(0), |it| it.written()));
+        let written = Log::Output
+            .open(service, kept.session.id)
+            .and_then(|output| output.map_or(Ok(0), |it| it.written()));
         kept.losses.push((written.map_err(Error::during("read the output"))?, lost));
     }
     kept.session.run += u32::from(!kept.has_ended_for(Reason::Interrupted));

@@ -19,33 +19,45 @@ use crate::{Result, terminals};
 const REPLY_BYTES: usize = 1 << 20;
 const SEARCH_BYTES: u64 = 64 << 10;
 
-pub(super) fn output_path(service: &Service, id: SessionId) -> PathBuf {
-    service.node.home.outputs().join(id.to_string())
+/// A Session's files, each a ring.
+#[derive(Clone, Copy)]
+pub(crate) enum Log {
+    Output,
+    Transcript,
 }
 
-/// `None` if no keeper can have written to it.
-pub(super) fn open_output(service: &Service, id: SessionId) -> io::Result<Option<OutputFile>> {
-    match File::open(output_path(service, id)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Ok(file) if file.metadata()?.len() == 0 => Ok(None),
-        opened => OutputFile::open(opened?).map(Some),
+impl Log {
+    pub(super) fn path(self, service: &Service, id: SessionId) -> PathBuf {
+        service.node.home.outputs().join(match self {
+            Self::Output => id.to_string(),
+            Self::Transcript => format!("{id}.transcript"),
+        })
     }
-}
 
-/// For a keeper to write to.
-pub(super) fn ensure_output(service: &Service, id: SessionId) -> Result<OwnedFd> {
-    let path = output_path(service, id);
-    let ensure = || {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-        let is_new = file.metadata()?.len() == 0;
-        let output = if is_new {
-            OutputFile::create(file, service.node.settings.max_output_bytes)
-        } else {
-            OutputFile::open(file)
+    /// `None` if no keeper can have written to it.
+    pub(crate) fn open(self, service: &Service, id: SessionId) -> io::Result<Option<OutputFile>> {
+        match File::open(self.path(service, id)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Ok(file) if file.metadata()?.len() == 0 => Ok(None),
+            opened => OutputFile::open(opened?).map(Some),
+        }
+    }
+
+    /// For a keeper to write to.
+    pub(super) fn ensure(self, service: &Service, id: SessionId) -> Result<OwnedFd> {
+        let path = self.path(service, id);
+        let ensure = || {
+            let file = File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
+            let is_new = file.metadata()?.len() == 0;
+            let output = if is_new {
+                OutputFile::create(file, service.node.settings.max_output_bytes)
+            } else {
+                OutputFile::open(file)
+            };
+            io::Result::Ok(output?.into())
         };
-        io::Result::Ok(output?.into())
-    };
-    ensure().map_err(Error::during(format_args!("write {}", path.display())))
+        ensure().map_err(Error::during(format_args!("write {}", path.display())))
+    }
 }
 
 pub(crate) async fn logs(call: &Call<'_>, input: Logs) -> Result<Output> {
@@ -53,7 +65,7 @@ pub(crate) async fn logs(call: &Call<'_>, input: Logs) -> Result<Output> {
     if session.terminal.is_some() {
         return terminals::logs(call, session.id, input).await;
     }
-    let (id, path) = (session.id, output_path(service, session.id));
+    let (id, path) = (session.id, Log::Output.path(service, session.id));
     let failed = || Error::during(format!("read {}", path.display()));
     if session.mode == Mode::Foreground {
         let message = format!("{id} was run by `maia exec`, whose output goes to its caller and is not kept");
@@ -63,7 +75,7 @@ pub(crate) async fn logs(call: &Call<'_>, input: Logs) -> Result<Output> {
             "use `maia session create` for output that is kept",
         ));
     }
-    let output = open_output(service, id).map_err(failed())?;
+    let output = Log::Output.open(service, id).map_err(failed())?;
     if output.is_none() && session.started_at.is_some() {
         return Err(Error::new(
             Code::NotFound,
@@ -83,7 +95,7 @@ pub(crate) async fn logs(call: &Call<'_>, input: Logs) -> Result<Output> {
         // The state first: what is read after an end is all there will be.
         let Kept { session, losses, .. } = service.store.get(id)?;
         let excerpt =
-            open_output(service, id).and_then(|it| it.map(|it| it.read(since, REPLY_BYTES)).transpose());
+            Log::Output.open(service, id).and_then(|it| it.map(|it| it.read(since, REPLY_BYTES)).transpose());
         let nothing = Excerpt { start: 0, bytes: Vec::new(), written: 0 };
         let Excerpt { start, mut bytes, written } = excerpt.map_err(failed())?.unwrap_or(nothing);
         if since > written {

@@ -11,7 +11,7 @@ use super::record::Kept;
 use super::review::{is_under_review, reviewed};
 use crate::service::Call;
 use crate::store::{Filter, Page, Store};
-use crate::{Result, projects};
+use crate::{Result, delegation, projects};
 
 const REVIEW_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -36,12 +36,18 @@ pub(crate) fn count_holding_room(store: &Store) -> Result<u64> {
 
 /// `last` is the newest of the current folder's Project.
 pub(crate) fn find(call: &Call, reference: &str) -> Result<Kept> {
-    let recent = || Ok(projects::scope(call, None, false)?.narrow(Filter::default()));
-    call.service.store.find(reference, recent)
+    let near = || match call.principal.session() {
+        Some(asker) => Ok(delegation::children_of(asker.id)),
+        None => Ok(projects::scope(call, None, false)?.narrow(Filter::default())),
+    };
+    delegation::own(call, call.service.store.find(reference, near), |kept: &Kept| kept.session.id)
 }
 
 pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<Listed> {
-    list_among(call, input, None)
+    let Some(asker) = call.principal.session() else { return list_among(call, input, None) };
+    let children =
+        list_among(call, List { project: None, ..input }, Some(delegation::children_of(asker.id)))?;
+    Ok(Listed { active_elsewhere: 0, ..children })
 }
 
 /// `among` is a quicker way in, to only some of them.
@@ -87,7 +93,7 @@ pub(crate) async fn show(call: &Call<'_>, input: Show) -> Result<Shown> {
     Ok(Shown { policy: policy_of(&call.service.store, &session)?, session })
 }
 
-pub(super) fn policy_of(store: &Store, session: &Session) -> Result<Option<Report>> {
+pub(crate) fn policy_of(store: &Store, session: &Session) -> Result<Option<Report>> {
     let policy =
         store.row::<(String,)>("SELECT policy FROM policies WHERE digest = ?", [&session.profile_digest])?;
     policy.map(|(policy,)| store.parse(&policy)).transpose()

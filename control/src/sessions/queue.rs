@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use maia_api::event::Happening;
-use maia_api::project::Project;
 use maia_api::resources::{Gate, GateName};
 use maia_api::session::{End, Reason, State};
 use maia_api::{Caller, Code, Error};
@@ -27,16 +26,12 @@ fn waiting(store: &Store) -> Result<Vec<Kept>> {
     Ok(store.all(Filter::from(source).and("state = 'queued'", []))?.into_iter().rev().collect())
 }
 
-fn is_held(service: &Service, kept: &Kept) -> Result<bool> {
-    let root = || Ok::<_, Error>(service.store.get::<Project>(kept.session.project_id)?.root);
-    Ok(!service.live.holds.borrow().is_empty()
-        && holds::check(service, &[&kept.session.folder, &root()?]).is_err())
-}
-
 /// How many a newcomer would have to wait behind.
 pub(super) fn ahead(service: &Service) -> Result<usize> {
     let is_in_line = |kept: &&Kept| {
-        kept.session.waiting_for.is_none_or(|gate| !matches!(gate.name, GateName::Hold | GateName::Disk))
+        kept.session
+            .waiting_for
+            .is_none_or(|gate| !matches!(gate.name, GateName::Hold | GateName::Disk | GateName::Connection))
     };
     Ok(waiting(&service.store)?.iter().filter(is_in_line).count())
 }
@@ -100,7 +95,7 @@ async fn take_turn(service: &'static Service) -> Result<Turn> {
             show_reason(service, kept, *gate)?;
             continue;
         }
-        if is_held(service, &kept)? {
+        if holds::check_session(service, &kept.session).is_err_and(|it| it.code == Code::Held) {
             show_reason(service, kept, Gate::new(GateName::Hold, Some(1.0), 0.0))?;
             continue;
         }
@@ -135,6 +130,11 @@ async fn take_turn(service: &'static Service) -> Result<Turn> {
             // Another's workspace may be on a disk that has room.
             Some(gate) if gate.name == GateName::Disk => {
                 full.push((kept.session.workspace.clone(), gate));
+                show_reason(service, kept, gate)?;
+                continue;
+            }
+            // Another may have another Connection. The end of a Session gives notice.
+            Some(gate) if gate.name == GateName::Connection => {
                 show_reason(service, kept, gate)?;
                 continue;
             }

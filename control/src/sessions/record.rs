@@ -4,9 +4,11 @@ use maia_api::event::Happening;
 use maia_api::resources::out_of_memory;
 use maia_api::session::{Enforcement, Mode, Paused, Reason, Session, State};
 use maia_api::terminal::Size;
-use maia_api::{Code, Error, SessionId, Time, word};
+use maia_api::transcript::Item;
+use maia_api::{Caller, Code, ConnectionId, Error, SessionId, Time, word};
+use maia_plan::agent::Role;
 use maia_plan::{Bytes, Usage};
-use maia_policy_compiler::sha256;
+use maia_policy_compiler::{Flags, sha256};
 use maia_supervisor_protocol::visit::Finished;
 use maia_supervisor_protocol::{Place, Resolved, SandboxId};
 use serde::{Deserialize, Serialize};
@@ -14,10 +16,11 @@ use serde::{Deserialize, Serialize};
 use super::tracking::Tracking;
 use super::{denials, queue, review};
 use crate::change::Change;
+use crate::delegation::Heritage;
 use crate::receipts::Draft;
 use crate::service::Service;
-use crate::store::{Record, Store, Told};
-use crate::{Result, projects};
+use crate::store::{Record, Store, Told, json};
+use crate::{Result, agents, projects};
 
 /// Of the arguments that a record shows. Lists stay small whatever was run.
 const SHOWN_BYTES: usize = 4096;
@@ -61,6 +64,11 @@ pub(super) struct Origin {
     arguments_truncated: bool,
     at: Time,
     pub(super) tracking: Option<Box<Tracking>>,
+    pub(super) connection: Option<ConnectionId>,
+    pub(super) role: Option<Role>,
+    pub(super) parent: Option<SessionId>,
+    /// Only in an orchestrator's keeper.
+    pub(super) heritage: Option<Box<Heritage>>,
 }
 
 impl Origin {
@@ -83,6 +91,21 @@ impl Origin {
             arguments_truncated,
             at: Time::now(),
             tracking: None,
+            connection: None,
+            role: None,
+            parent: change.principal.session().map(|it| it.id),
+            heritage: None,
+        })
+    }
+
+    /// For its keeper to hold.
+    pub(super) fn note(&self, caller: &Caller, flags: &Flags) -> String {
+        if flags.role != Some(Role::Orchestrator) {
+            return json(self);
+        }
+        json(&Self {
+            heritage: Some(Heritage { caller: caller.clone(), flags: flags.clone() }.into()),
+            ..self.clone()
         })
     }
 
@@ -103,6 +126,10 @@ impl Origin {
             revision: 0,
             mode: self.mode,
             terminal: self.terminal,
+            agent: None,
+            connection_id: self.connection,
+            role: self.role,
+            parent_id: self.parent,
             arguments: self.arguments,
             arguments_truncated: self.arguments_truncated,
             folder: self.folder,
@@ -227,6 +254,18 @@ impl Kept {
         finished: &Finished,
         sandbox: Option<(SandboxId, Enforcement)>,
     ) -> Result<()> {
+        self.save_end_after(store, finished, sandbox, &[])
+    }
+
+    /// `facts` are what its executor's keeper wrote, and no Node heard.
+    pub(super) fn save_end_after(
+        &mut self,
+        store: &Store,
+        finished: &Finished,
+        sandbox: Option<(SandboxId, Enforcement)>,
+        facts: &[Item],
+    ) -> Result<()> {
+        agents::close(store, &mut self.session, finished, facts)?;
         if let Some(at) = finished.started_at.filter(|_| finished.end.reason != Reason::LaunchFailed) {
             self.begin_running(store, at, sandbox)?;
         }

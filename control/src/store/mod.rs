@@ -22,8 +22,11 @@ pub(crate) use self::records::{Filter, Page, Record};
 use crate::Result;
 
 /// A released one is never edited. A change is a new file.
-const MIGRATIONS: &[M] =
-    &[M::up(include_str!("../../migrations/1.sql")), M::up(include_str!("../../migrations/2.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("../../migrations/1.sql")),
+    M::up(include_str!("../../migrations/2.sql")),
+    M::up(include_str!("../../migrations/3.sql")),
+];
 /// More than the log holds between checkpoints, so that stops and ends can be recorded on a full disk.
 const LOG_ROOM_BYTES: u64 = 6 << 20;
 /// They write fewer than the 1000 pages at which SQLite makes a checkpoint itself.

@@ -22,7 +22,12 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
     if arguments.is_empty() {
         arguments.push(shell_of(&change.caller()?));
     }
-    sessions::create_as(change, session::Create { arguments, policy, queue, title, labels }, Some(size)).await
+    sessions::create_as(
+        change,
+        session::Create { arguments, policy, queue, title, labels, ..Default::default() },
+        Some(size),
+    )
+    .await
 }
 
 pub(super) fn check_size(columns: Option<u16>, rows: Option<u16>) -> Result<Size> {

@@ -1,10 +1,12 @@
 //! One program, so that `maia` is built once.
 
 mod admission;
+mod agents;
 mod ahead;
 mod attaching;
 mod audit;
 mod clients;
+mod connections;
 mod crashes;
 mod denials;
 mod enter;
@@ -18,6 +20,7 @@ mod guarded;
 mod hints;
 mod holds;
 mod limits;
+mod mcp;
 mod network;
 mod network_grants;
 mod network_input;
@@ -35,5 +38,6 @@ mod store;
 mod streams;
 mod terminal;
 mod terminals;
+mod turns;
 mod widening;
 mod worktrees;

@@ -1,6 +1,7 @@
 //! The plan: what the policy compiler decides and the sandbox enforces. Data only.
 #![forbid(unsafe_code)]
 
+pub mod agent;
 pub mod base;
 pub mod bytes;
 mod command;
@@ -31,6 +32,7 @@ pub struct Plan {
     pub network: network::Network,
     pub limits: Limits,
     pub terminal: Vec<TerminalRight>,
+    pub provisions: agent::Provisions,
     pub environment: Vec<(Bytes, Bytes)>,
     /// Where the command starts.
     pub folder: PathBuf,

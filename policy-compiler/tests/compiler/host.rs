@@ -38,6 +38,8 @@ impl FakeHost {
             named_files: Vec::new(),
             own_names: vec!["laptop".into()],
             remembered: Vec::new(),
+            offers: Vec::new(),
+            program: None,
         };
         let mut host = Self {
             entries: BTreeMap::new(),

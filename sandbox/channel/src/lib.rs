@@ -37,6 +37,8 @@ pub struct Channel<Out, In, F = Postcard> {
     buffer: Vec<u8>,
     /// How much of `buffer` is known to hold no whole message.
     searched: usize,
+    /// In one message that it receives.
+    pub most_bytes: usize,
     descriptors: VecDeque<OwnedFd>,
     types: PhantomData<fn(Out, F) -> In>,
 }
@@ -57,7 +59,14 @@ pub enum Ready<T> {
 impl<Out, In, F> Channel<Out, In, F> {
     pub fn new(socket: impl Into<OwnedFd>) -> Self {
         let (buffer, descriptors) = Default::default();
-        Self { socket: socket.into(), buffer, searched: 0, descriptors, types: PhantomData }
+        Self {
+            socket: socket.into(),
+            buffer,
+            searched: 0,
+            most_bytes: MAX_MESSAGE_BYTES,
+            descriptors,
+            types: PhantomData,
+        }
     }
 
     pub fn pair() -> io::Result<(Self, Channel<In, Out, F>)> {
@@ -67,8 +76,8 @@ impl<Out, In, F> Channel<Out, In, F> {
 
     /// The same connection, in the next stage of its protocol.
     pub fn into_stage<NextOut, NextIn>(self) -> Channel<NextOut, NextIn, F> {
-        let Self { socket, buffer, searched, descriptors, .. } = self;
-        Channel { socket, buffer, searched, descriptors, types: PhantomData }
+        let Self { socket, buffer, searched, most_bytes, descriptors, .. } = self;
+        Channel { socket, buffer, searched, most_bytes, descriptors, types: PhantomData }
     }
 
     /// The next descriptor, in the order of sending. A message's descriptors arrive no later than it does.
@@ -169,7 +178,7 @@ impl<Out: Serialize, In: DeserializeOwned, F: Format> Channel<Out, In, F> {
                 return message.map(Ready::Message);
             }
             self.searched = self.buffer.len();
-            if self.searched > MAX_MESSAGE_BYTES || self.descriptors.len() > 2 * MAX_DESCRIPTORS {
+            if self.searched > self.most_bytes || self.descriptors.len() > 2 * MAX_DESCRIPTORS {
                 return Err(io::Error::new(ErrorKind::FileTooLarge, "the message is too large"));
             }
             match self.read(flags) {

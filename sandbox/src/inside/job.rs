@@ -162,6 +162,7 @@ impl Job {
                 self.signal(libc::SIGTERM, Recipient::Everyone);
                 self.signal(libc::SIGCONT, Recipient::Everyone);
             }
+            Order::KillYounger(age) => super::offspring::kill_younger(self.command, age),
             Order::Proceed => {}
         }
     }

@@ -8,6 +8,7 @@ pub(crate) mod init;
 mod job;
 mod misses;
 pub(crate) mod network;
+mod offspring;
 mod parts;
 mod points;
 mod referee;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use maia_api::denial::Cause;
 use maia_api::network::Allowance;
+use maia_plan::agent::GATEWAY;
 use maia_plan::network::{Host, LOOPBACKS, Rule};
 use maia_sandbox::sockets::{Family, UNPACED};
 use rustix::net::{SocketFlags, sockopt};
@@ -100,6 +101,16 @@ fn accept(listener: impl AsFd) -> io::Result<(TcpStream, SocketAddr)> {
 pub(crate) fn accept_inside(gate: &'static Gate, listener: impl AsFd) -> io::Result<()> {
     let (inner, dialled) = accept(listener)?;
     let port = dialled.port();
+    if let Some(gateway) = gate.gateway.as_ref().filter(|_| dialled == GATEWAY) {
+        let carry = async move {
+            tokio::select! {
+                served = Box::pin(gateway.serve(gate, inner)) => served,
+                () = gate.connections.sandbox_end(gate) => None,
+            }
+        };
+        gate.connections.start(gate, format_args!("{GATEWAY}"), None, carry);
+        return Ok(());
+    }
     if LOOPBACKS.contains(&dialled.ip()) && gate.ports.host_ports.contains(&port) {
         let carry = async move {
             let tell = |error| {

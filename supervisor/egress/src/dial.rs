@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use maia_api::denial::Cause;
 use maia_api::network::Allowance;
+use maia_plan::agent::BaseUrl;
 use maia_plan::network::{AddressKind, Host, Proxy};
 use maia_sandbox::sockets::Family;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -109,6 +110,23 @@ pub(crate) async fn outside(
         gate.refuse(refusals::without_remedy(cause, format!("{host}:{port}"), format!("{lead}: {error}")))
     };
     dialled.map_err(tell).ok()
+}
+
+/// To a server that the operator has named, whatever its kind of address.
+pub(crate) async fn named(gate: &Gate, url: &BaseUrl) -> io::Result<TcpStream> {
+    let dial = async {
+        if let Some(proxy) = gate.proxy.as_ref().filter(|_| !url.is_loopback()) {
+            return tunnel(
+                proxy,
+                &url.host.parse().map_or(Host::Name(url.host.clone()), Host::Address),
+                url.port,
+            )
+            .await;
+        }
+        let addresses = tokio::net::lookup_host((&*url.host, url.port)).await?.map(|it| it.ip()).collect();
+        first_of(addresses, url.port, Family::stream).await
+    };
+    timeout(PATIENCE, dial).await?
 }
 
 /// Takes the families in turn, so that one which is broken costs little.

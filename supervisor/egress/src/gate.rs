@@ -23,7 +23,7 @@ use tokio::time::{sleep, sleep_until, timeout};
 use crate::connection::{self, Connections};
 use crate::names::Names;
 use crate::pump::Conduit;
-use crate::{Input, Observer, Role, Setup, dns, refusals, sniffer};
+use crate::{Gateway, Input, Observer, Role, Setup, dns, refusals, sniffer};
 
 /// Timers stand still while the host sleeps, and a grant's time does not.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -34,6 +34,7 @@ pub(crate) struct Gate {
     pub(crate) rules: RefCell<Vec<Allowance>>,
     pub(crate) ports: Ports,
     pub(crate) proxy: Option<Proxy>,
+    pub(crate) gateway: Option<Gateway>,
     pub(crate) names: RefCell<Names>,
     pub(crate) connections: Connections,
     pub(crate) conduit: Conduit,
@@ -70,13 +71,14 @@ impl Drop for Post {
 }
 
 pub(crate) async fn run(setup: Setup, mut inputs: UnboundedReceiver<Input>) {
-    let Setup { porter, rules, ports, proxy, observer } = setup;
+    let Setup { porter, rules, ports, proxy, gateway, observer } = setup;
     let (names, connections, conduit, has_ended, pace, listeners) = Default::default();
     let (rules, porter) = (rules.into(), porter.into());
     let gate = Gate {
         rules,
         ports,
         proxy,
+        gateway,
         names,
         connections,
         conduit,

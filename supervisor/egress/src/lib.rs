@@ -7,6 +7,7 @@ mod connection;
 mod dial;
 mod dns;
 mod gate;
+mod gateway;
 mod inspect;
 mod names;
 mod pump;
@@ -24,6 +25,8 @@ use maia_plan::network::{Ports, Proxy};
 use maia_sandbox::sockets::{Family, PorterChannel};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
+pub use gateway::Gateway;
+
 /// Only a host that is close to a standstill makes the thread take this long to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Those for the sandbox, and a few for the proxy's own name.
@@ -34,6 +37,7 @@ pub struct Setup {
     pub rules: Vec<Allowance>,
     pub ports: Ports,
     pub proxy: Option<Proxy>,
+    pub gateway: Option<Gateway>,
     pub observer: Box<dyn Observer>,
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// From SIGTERM to SIGKILL, at the time limit.
-const GRACE: Duration = Duration::from_secs(2);
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 /// For init to report that all are dead. After it, the keeper's own exit ends the sandbox.
 const PATIENCE: Duration = Duration::from_millis(800);
 
@@ -11,6 +11,7 @@ pub(crate) enum Cause {
     TimeLimit,
     /// With the Node's note.
     Ordered(String),
+    Executor(maia_api::turn::Reason, String),
 }
 
 #[derive(Clone, Copy, PartialEq)]

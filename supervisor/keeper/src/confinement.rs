@@ -26,6 +26,8 @@ const CALLS: &[c_long] = &[
     SYS_getrandom,
     // For the C library to look up names.
     SYS_openat, SYS_newfstatat, SYS_fstat, SYS_lseek, SYS_ioctl, SYS_sendmmsg, SYS_uname, SYS_getpid,
+    // To speak to a gateway, and find the system's certificates.
+    SYS_writev, SYS_getdents64,
     #[cfg(target_arch = "x86_64")] SYS_epoll_wait,
     #[cfg(target_arch = "x86_64")] SYS_poll,
 ];

@@ -13,16 +13,25 @@ use rustix::process::Uid;
 /// Of the messages that a visitor has left no room for, before it is dropped.
 const MOST_UNSENT: usize = 64;
 
+/// What only rises. A visitor asks to hear of each once, so that no flood can outrun it.
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    Output,
+    Transcript,
+    Standing,
+    Entrances,
+}
+
 pub(crate) struct Visitor {
     channel: Channel<News, Request, JsonLines>,
-    /// It wants to hear when more than this has been written.
-    follows: Option<u64>,
-    unsent: VecDeque<Outgoing>,
+    /// For each [`Count`], it wants to hear when that is above this.
+    follows: [Option<u64>; 4],
+    unsent: VecDeque<(Outgoing, Option<OwnedFd>)>,
 }
 
 impl Visitor {
     fn new(socket: impl Into<OwnedFd>) -> Self {
-        Self { channel: Channel::new(socket), follows: None, unsent: VecDeque::new() }
+        Self { channel: Channel::new(socket), follows: [None; 4], unsent: VecDeque::new() }
     }
 
     pub(crate) fn interest(&self) -> (BorrowedFd<'_>, PollFlags) {
@@ -39,13 +48,17 @@ impl Visitor {
 
     /// Whether it stays.
     pub(crate) fn tell(&mut self, news: &News) -> bool {
-        self.unsent.extend(self.channel.spell(news));
+        self.hand(news, None)
+    }
+
+    fn hand(&mut self, news: &News, descriptor: Option<OwnedFd>) -> bool {
+        self.unsent.extend(self.channel.spell(news).map(|it| (it, descriptor)));
         self.flush()
     }
 
     fn flush(&mut self) -> bool {
-        while let Some(next) = self.unsent.front_mut() {
-            match self.channel.send_ready(next, &[]) {
+        while let Some((next, descriptor)) = self.unsent.front_mut() {
+            match self.channel.send_ready(next, descriptor.as_ref().map(AsFd::as_fd).as_slice()) {
                 Ok(true) => drop(self.unsent.pop_front()),
                 Ok(false) => break,
                 Err(_) => return false,
@@ -100,11 +113,18 @@ impl Door {
         let mut requests = Vec::new();
         for mut visitor in std::mem::take(&mut self.visitors) {
             let Visitor { channel, follows, .. } = &mut visitor;
+            let mut follow = |count: Count, seen: u64| {
+                let follows = &mut follows[count as usize];
+                *follows = Some(follows.map_or(seen, |earlier| earlier.min(seen)))
+            };
             loop {
                 match channel.receive_ready() {
-                    Ok(Ready::Message(Request::Follow(offset))) => {
-                        *follows = Some(follows.map_or(offset, |earlier| earlier.min(offset)))
+                    Ok(Ready::Message(Request::Follow(offset))) => follow(Count::Output, offset),
+                    Ok(Ready::Message(Request::FollowTranscript(offset))) => {
+                        follow(Count::Transcript, offset)
                     }
+                    Ok(Ready::Message(Request::Watch(version))) => follow(Count::Standing, version),
+                    Ok(Ready::Message(Request::Entrance)) => follow(Count::Entrances, 0),
                     Ok(Ready::Message(Request::Terminal(request))) => {
                         let descriptors = channel.take_descriptors();
                         break requests.push((Asked::Terminal(request, visitor), descriptors));
@@ -132,9 +152,15 @@ impl Door {
         self.visitors.retain_mut(|visitor| visitor.tell(news));
     }
 
-    pub(crate) fn tell_followers(&mut self, written: u64) {
+    pub(crate) fn tell_followers(
+        &mut self,
+        count: Count,
+        now: u64,
+        news: impl Fn() -> (News, Option<OwnedFd>),
+    ) {
         self.visitors.retain_mut(|visitor| {
-            visitor.follows.take_if(|offset| *offset < written).is_none() || visitor.tell(&News::Output)
+            let is_due = visitor.follows[count as usize].take_if(|seen| *seen < now).is_some();
+            is_due.then(&news).is_none_or(|(news, descriptor)| visitor.hand(&news, descriptor))
         });
     }
 }

@@ -3,7 +3,7 @@
 use libc::SIGKILL;
 
 use maia_api::session::{End, Reason};
-use maia_api::{Error, exec};
+use maia_api::{Code, Error, exec, turn};
 use maia_plan::Usage;
 use maia_sandbox::{Ending, Traffic};
 
@@ -35,6 +35,14 @@ impl Outcome {
         let reason = match cause {
             Some(Cause::TimeLimit) => Reason::TimeLimit,
             Some(Cause::Ordered(_)) => Reason::Stopped,
+            Some(Cause::Executor(_, why)) => {
+                let next_step =
+                    "`maia session transcript` and `logs` have what it printed; `resume` starts it again";
+                return End {
+                    usage,
+                    ..End::failure(Reason::ExecutorFailed, Error::new(Code::ExecutorFailed, why, next_step))
+                };
+            }
             None if matches!(self, Self::CallerGone) => Reason::CallerGone,
             None if is_killed && usage.memory_kills > Some(0) => Reason::Memory,
             None if signal.is_some() => Reason::Signal,
@@ -50,5 +58,19 @@ impl Outcome {
             Self::Failed(_, error) => Some(Err(error)),
             Self::CallerGone => None,
         }
+    }
+}
+
+/// For the turns that it cuts short.
+pub(crate) fn for_turns(end: &End, cause: Option<&Cause>) -> (turn::Reason, String) {
+    let status =
+        end.exit_code.map(|it| format!("status {it}")).or(end.signal.map(|it| format!("signal {it}")));
+    match (cause, end.reason, status) {
+        (Some(Cause::Executor(reason, why)), ..) => (*reason, why.clone()),
+        (_, Reason::Memory, _) => (turn::Reason::ExecutorExited, "the executor ran out of memory".into()),
+        (None, _, Some(status)) => {
+            (turn::Reason::ExecutorExited, format!("the executor ended with {status}"))
+        }
+        _ => (turn::Reason::SessionEnded, "the Session has ended".into()),
     }
 }

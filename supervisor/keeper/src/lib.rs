@@ -7,6 +7,7 @@ mod clock;
 mod confinement;
 mod door;
 mod ending;
+mod executor;
 mod failures;
 mod guests;
 mod journal;
@@ -32,9 +33,10 @@ use serde::{Deserialize, Serialize};
 pub use confinement::Confinement;
 pub use failures::to_error;
 
-/// From the supervisor, once. Comes with the views' channels, the tripwire, the published listeners and the first
-/// visit. Then, in the foreground, the caller's connection and
-/// any descriptor for the caller; in the background, the output's file, its pipe unless it is a terminal, and the usher's channel.
+/// From the supervisor, once. Comes with the views' channels, the tripwire, a gateway's key, the published listeners
+/// and the first visit. Then, in the foreground, the caller's connection and any descriptor for the caller. In the
+/// background: the output's file, an executor's transcript, input and output, the output's pipe unless it is a
+/// terminal, and the usher's channel.
 #[derive(Serialize, Deserialize)]
 pub struct Adopt {
     pub hello: Hello,
@@ -51,6 +53,16 @@ pub struct Adopt {
     pub purpose: Purpose,
     pub rights: Vec<TerminalRight>,
     pub terminal: Option<Opening>,
+    pub executor: Option<Box<maia_agents::Brief>>,
+    pub stand_in: Option<StandIn>,
+}
+
+/// For a gateway's key.
+#[derive(Serialize, Deserialize)]
+pub struct StandIn {
+    pub token: String,
+    /// How long the model may be silent.
+    pub patience: std::time::Duration,
 }
 
 #[derive(Serialize, Deserialize)]

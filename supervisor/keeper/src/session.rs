@@ -1,15 +1,18 @@
 //! The keeper's loop: it hears init, the caller and the Node, keeps the time, and reports the end.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGHUP, SIGKILL};
 use maia_api::resources::out_of_memory;
 use maia_api::session::Reason;
-use maia_api::{Code, Error, Time};
+use maia_api::{Code, Error, Time, turn};
 use maia_channel::{Channel, Ready, pending, wait};
-use maia_egress::{Egress, Role, Setup};
+use maia_egress::{Egress, Gateway, Role, Setup};
+use maia_plan::agent::NODE;
 use maia_sandbox::cgroups::Meters;
 use maia_sandbox::{Ending, Handle, InitChannel, Manner, Order, Recipient, Report};
 use maia_supervisor_protocol::output::{OutputFile, Status};
@@ -17,9 +20,10 @@ use maia_supervisor_protocol::visit::{Finished, News, Request};
 use rustix::event::PollFlags;
 use rustix::process::Uid;
 
-use crate::clock::{Cause, Clock, Step};
-use crate::door::{Asked, Door};
-use crate::ending::Outcome;
+use crate::clock::{Cause, Clock, GRACE, Step};
+use crate::door::{Asked, Count, Door};
+use crate::ending::{Outcome, for_turns};
+use crate::executor::{Demand, Executor};
 use crate::guests::Guests;
 use crate::journal::Journal;
 use crate::misses::Misses;
@@ -27,7 +31,7 @@ use crate::recorder::Recorder;
 use crate::relay::Relay;
 use crate::terminal::{self, Terminal};
 use crate::views::Views;
-use crate::{Adopt, Post, Purpose, to_error};
+use crate::{Adopt, Post, Purpose, StandIn, to_error};
 
 /// For the caller to exit, before the sandbox's teardown competes with it for a processor.
 const HEAD_START: Duration = Duration::from_millis(2);
@@ -45,6 +49,7 @@ enum Source {
     Output,
     Network,
     View,
+    Executor,
     Terminal(terminal::Part),
 }
 
@@ -55,6 +60,10 @@ pub(crate) struct Session {
     output: Option<OutputFile>,
     recorder: Option<Recorder>,
     terminal: Option<Box<Terminal>>,
+    executor: Option<Box<Executor>>,
+    /// Where a Session that has a role calls. The Node accepts on it.
+    entrance: Option<OwnedFd>,
+    has_role: bool,
     guests: Guests,
     egress: Egress,
     journal: Journal,
@@ -83,8 +92,16 @@ impl Session {
         if let Purpose::Session { git_fallback: Some(why), .. } = &adopt.purpose {
             journal.note_gap(why);
         }
-        let (observer, ports, proxy) = (Box::new(journal.clone()), adopt.ports, adopt.proxy);
-        let mut egress = Egress::new(Setup { porter: post.porter, rules, ports, proxy, observer });
+        let (observer, mut ports, proxy, pulse) =
+            (Box::new(journal.clone()), adopt.ports, adopt.proxy, Arc::default());
+        let has_role = ports.services.extract_if(.., |address| *address == NODE).count() > 0;
+        let gateway = adopt.stand_in.map(|StandIn { token, patience }| {
+            let secret =
+                serde_json::from_reader(io::BufReader::new(File::from(supervisor.take_descriptor()?)))?;
+            io::Result::Ok(Gateway::new(secret, token, patience, Arc::clone(&pulse)))
+        });
+        let gateway = gateway.transpose()?;
+        let mut egress = Egress::new(Setup { porter: post.porter, rules, ports, proxy, gateway, observer });
         for port in adopt.published {
             egress.add(Role::Published(port), supervisor.take_descriptor()?);
         }
@@ -97,6 +114,9 @@ impl Session {
             output: None,
             recorder: None,
             terminal,
+            executor: None,
+            entrance: None,
+            has_role,
             guests: Guests::default(),
             egress,
             journal,
@@ -111,6 +131,11 @@ impl Session {
         if adopt.manner == Manner::Foreground {
             session.caller = Some(Relay::new(second, supervisor.take_descriptors(), &adopt.rights));
             return Ok(session);
+        }
+        if let Some(brief) = adopt.executor {
+            let ends =
+                [supervisor.take_descriptor()?, supervisor.take_descriptor()?, supervisor.take_descriptor()?];
+            session.executor = Some(Executor::new(*brief, ends, pulse)?.into());
         }
         // The file says that this run has begun before it can, so a Node that finds otherwise may launch again.
         let output = session.record_in(second)?;
@@ -173,13 +198,41 @@ impl Session {
             if ready.contains(&Source::Guest) {
                 self.guests.serve(self.door.hello.session, &self.journal);
             }
-            self.recorder.iter().for_each(|recorder| self.door.tell_followers(recorder.written));
+            self.serve_executor();
+            self.tell_followers();
             let step = self.clock.tick();
             if let Some(outcome) = self.take(step) {
                 break outcome;
             }
         };
         self.finish(outcome);
+    }
+
+    fn serve_executor(&mut self) {
+        match self.executor.as_mut().and_then(|executor| executor.serve()) {
+            Some(Demand::KillYounger(age)) => self.order(Order::KillYounger(age)),
+            Some(Demand::End(reason, why)) => {
+                let step = self.clock.stop(Cause::Executor(reason, why), GRACE);
+                self.take(step);
+            }
+            None => {}
+        }
+    }
+
+    fn tell_followers(&mut self) {
+        if let Some(recorder) = &self.recorder {
+            self.door.tell_followers(Count::Output, recorder.written, || (News::Output, None));
+        }
+        if let Some(executor) = &self.executor {
+            self.door.tell_followers(Count::Transcript, executor.written, || (News::Transcript, None));
+            let standing = executor.standing();
+            self.door.tell_followers(Count::Standing, standing.version, || {
+                (News::Standing(standing.clone().into()), None)
+            });
+        }
+        if let Some(entrance) = &self.entrance {
+            self.door.tell_followers(Count::Entrances, 1, || (News::Entrance, entrance.try_clone().ok()));
+        }
     }
 
     fn wait(&self) -> io::Result<Vec<Source>> {
@@ -192,6 +245,12 @@ impl Session {
                 .chain(self.views.channels().map(|channel| (Source::View, channel)))
                 .map(|(source, descriptor)| (source, (descriptor, PollFlags::IN)))
                 .chain(self.door.visitors().map(|interest| (Source::Visitor, interest)))
+                .chain(
+                    self.executor
+                        .iter()
+                        .flat_map(|it| it.interest())
+                        .map(|interest| (Source::Executor, interest)),
+                )
                 .chain(self.guests.interest().map(|interest| (Source::Guest, interest)))
                 .chain(
                     self.terminal
@@ -202,8 +261,11 @@ impl Session {
                 .unzip();
         let retry_at = self.recorder.as_ref().and_then(|recorder| recorder.retry_at);
         let for_terminal = self.terminal.as_ref().and_then(|terminal| terminal.deadline());
-        let events =
-            wait(&wanted, [self.clock.deadline, retry_at, for_terminal].into_iter().flatten().min())?;
+        let for_executor = self.executor.as_ref().and_then(|executor| executor.deadline());
+        let events = wait(
+            &wanted,
+            [self.clock.deadline, retry_at, for_terminal, for_executor].into_iter().flatten().min(),
+        )?;
         Ok(sources
             .into_iter()
             .zip(events)
@@ -225,6 +287,7 @@ impl Session {
             Handle::Summary => self.journal.keep_summary_in(descriptor.into()),
             Handle::Resolver => self.egress.add(Role::Resolver, descriptor),
             Handle::Sniffer(family) => self.egress.add(Role::Sniffer(family), descriptor),
+            Handle::Listener(NODE) if self.has_role => self.entrance = Some(descriptor),
             Handle::Listener(address) => self.egress.add(Role::Listener(address), descriptor),
         }
     }
@@ -317,7 +380,14 @@ impl Session {
                 drop(descriptors.pop().filter(|_| self.output.is_none()).map(|file| self.record_in(file)))
             }
             Request::Enter(command) => self.guests.enter(&command, descriptors),
-            Request::Follow(_) | Request::Terminal(_) => {}
+            Request::Agent(order) => {
+                self.executor.iter_mut().zip([order]).for_each(|(it, order)| it.obey(order))
+            }
+            Request::Follow(_)
+            | Request::FollowTranscript(_)
+            | Request::Watch(_)
+            | Request::Entrance
+            | Request::Terminal(_) => {}
         }
     }
 
@@ -326,6 +396,7 @@ impl Session {
         let is_wanted = why.is_some() && self.clock.cause.is_none();
         if is_wanted != self.is_paused && self.meters.freeze(is_wanted).is_ok() {
             self.is_paused = is_wanted;
+            self.executor.iter_mut().for_each(|executor| executor.set_paused(is_wanted));
             self.caller.iter().zip(why).for_each(|(caller, why)| caller.notice(why));
         }
         self.door.tell(&News::Done);
@@ -336,6 +407,13 @@ impl Session {
             Step::Terminate => {
                 // It does not heed SIGTERM, and the sandbox would wait for it.
                 self.guests.usher = None;
+                // Before the signal, at which it would report an error of its own.
+                if let Some(executor) = &mut self.executor {
+                    executor.close(
+                        turn::Reason::SessionEnded,
+                        "the Session was stopped, or reached its time limit".into(),
+                    );
+                }
                 self.order(Order::Stop);
                 if self.terminal.as_ref().is_some_and(|terminal| terminal.is_shell) {
                     self.order(Order::Signal(SIGHUP, Recipient::Command));
@@ -378,6 +456,12 @@ impl Session {
         if let Some(terminal) = &mut self.terminal {
             terminal.end(for_caller.clone().expect("it has no caller to go"));
         }
+        let executor_end = self.executor.as_mut().map(|executor| {
+            let (reason, why) = for_turns(&end, self.clock.cause.as_ref());
+            executor.close(reason, why);
+            self.door.tell(&News::Standing(executor.standing().clone().into()));
+            reason
+        });
         let stop_note = if let Some(Cause::Ordered(note)) = self.clock.cause { Some(note) } else { None };
         let finished = Finished {
             started_at: self.door.hello.started_at,
@@ -386,6 +470,7 @@ impl Session {
             stop_note,
             denials: denials.clone(),
             is_undisturbed,
+            executor_end,
         };
         if let Some(output) = &self.output {
             drop(output.set_status(Status { run: self.door.hello.run, finished: Some(finished.clone()) }));
@@ -409,10 +494,11 @@ impl Session {
         }
         drop(self.init);
         self.output.iter().for_each(|output| drop(output.file().sync_data()));
+        self.executor.iter().for_each(|executor| executor.flush());
         let linger = move || self.egress.linger(if has_ended_by_itself { LINGER } else { LINGER_IF_STOPPED });
         let Some((terminal, door)) = staying else { return linger() };
         self.journal.drop_summary();
-        drop((self.guests, self.meters, self.output, self.tripwire));
+        drop((self.guests, self.entrance, self.meters, self.output, self.tripwire));
         let lingering = std::thread::Builder::new().spawn(linger);
         terminal.stay(door);
         lingering.into_iter().for_each(|thread| drop(thread.join()));

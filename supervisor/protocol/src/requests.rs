@@ -1,15 +1,17 @@
 //! From control to the supervisor, and back.
 
 use derive_more::{From, TryInto};
+use maia_agents::Brief;
 use maia_api::exec::Streams;
 use maia_api::node::Finding;
 use maia_api::resources::{Containment, Disk, Host};
 
 use maia_api::{Caller, Error, GrantId, Home, SessionId, policy};
 use maia_channel::Channel;
+use maia_plan::agent::{Account, Permission};
 use maia_plan::network::Rule;
 use maia_plan::{Bytes, LiveLimits, Usage, Wishes};
-use maia_policy_compiler::{Admission, Errand, Flags, Settings};
+use maia_policy_compiler::{Admission, Errand, Flags, Offer, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::terminal::Opening;
@@ -36,6 +38,8 @@ pub struct Startup {
 pub struct Grants {
     pub admissions: Vec<Admission>,
     pub hosts: Vec<RememberedHost>,
+    /// Each with the roots of the Projects that it is granted to.
+    pub connections: Vec<(Offer, Vec<Bytes>)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -172,6 +176,8 @@ pub enum Work {
         flags: Box<Flags>,
         /// The policy's wishes have been seen to, and the workspace is to be recorded again at the end.
         is_recorded: bool,
+        /// The ID of the Connection whose cap and holds have let it in.
+        seat: Option<String>,
         /// Workspaces that other Sessions write to, each with what to tell a caller who is about to as well.
         busy: Vec<(Bytes, String)>,
     },
@@ -183,6 +189,8 @@ pub enum Outcome {
     Launched(Box<Launched>),
     /// Nothing has been launched, and the descriptors come back.
     Wishes(Place, Wishes),
+    /// The same, for want of a seat with the Connection that has this ID.
+    Unseated(String),
 }
 
 /// What holds the other end of the command's input and output.
@@ -190,8 +198,8 @@ pub enum Outcome {
 pub enum Holder {
     /// Comes with the caller's connection, then the streams' descriptors.
     Caller { streams: Streams, watches_files: bool },
-    /// Comes with the output file. The launch is refused unless it gets what has been `recorded`.
-    Keeper { run: u32, recorded: Resolved, terminal: Option<Opening> },
+    /// Comes with the output file, then an executor's transcript. The launch is refused unless it gets what has been `recorded`.
+    Keeper { run: u32, recorded: Resolved, terminal: Option<Opening>, executor: Option<Box<Brief>> },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -208,6 +216,8 @@ pub struct Foreseen {
     pub limits: LiveLimits,
     pub wishes: Wishes,
     pub writes_workspace: bool,
+    pub account: Option<Account>,
+    pub permission: Option<Permission>,
     /// Which of the caller's variables the launch depends on.
     pub consulted: Vec<usize>,
 }

@@ -1,9 +1,10 @@
 //! A connection to a keeper: lines of JSON.
 
+use maia_agents::{Order, Standing};
 use maia_api::denial::Denials;
 use maia_api::network::Allowance;
 use maia_api::session::{End, Enforcement};
-use maia_api::{Error, SessionId, Time};
+use maia_api::{Error, SessionId, Time, turn};
 use maia_channel::{Channel, JsonLines};
 use maia_plan::{Bytes, Command, LiveLimits};
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,13 @@ pub enum Request {
     Denials,
     /// Another command in the sandbox. Comes with its caller's connection, then its streams.
     Enter(Command),
+    Agent(Order),
+    /// Asks for one [`News::Standing`], when its version is above this.
+    Watch(u64),
+    /// Asks for one [`News::Transcript`], when more than this much has been written.
+    FollowTranscript(u64),
+    /// Asks for [`News::Entrance`].
+    Entrance,
     /// The visit is then for this alone.
     Terminal(terminal::Request),
 }
@@ -51,6 +59,10 @@ pub enum News {
     /// The command's program has been loaded, since the hello.
     Running(Time),
     Output,
+    Standing(Box<Standing>),
+    Transcript,
+    /// Comes with the socket on which a Session that has a role calls the Node.
+    Entrance,
     Denials(Denials),
     Done,
     /// A terminal's keeper stays, and tells this again after each hello.
@@ -82,4 +94,7 @@ pub struct Finished {
     pub denials: Denials,
     /// No name has come or gone in the folders that it could write to.
     pub is_undisturbed: bool,
+    /// Why its executor takes no more turns.
+    #[serde(default)]
+    pub executor_end: Option<turn::Reason>,
 }

@@ -1,5 +1,7 @@
 //! Each result as text.
 
+pub(crate) mod agent;
+pub(crate) mod connection;
 pub(crate) mod denials;
 pub(crate) mod node;
 pub(crate) mod policy;
@@ -68,8 +70,9 @@ pub(crate) fn age(since: Time) -> String {
     format!("{}{unit}", seconds / length)
 }
 
-fn actor(Actor { uid, pid, user }: &Actor) -> String {
+fn actor(Actor { uid, pid, user, agent }: &Actor) -> String {
     let user = user.clone().unwrap_or(format!("uid {uid}"));
+    let user = agent.as_ref().map_or(user.clone(), |agent| format!("{user} through {}", short(agent)));
     pid.map_or(user.clone(), |pid| format!("{user}, pid {pid}"))
 }
 

@@ -11,6 +11,11 @@ pub(crate) fn report(report: &Report) -> String {
         .chain(sources)
         .chain([("Workspace", report.workspace.clone())])
         .chain(report.base.as_ref().map(|base| ("Base", format!("{base}: the rules move to a new worktree"))))
+        .chain(
+            report.connection.as_ref().map(|it| ("Connection", format!("{}, from {}", it.name, it.origin))),
+        )
+        .chain(report.permission.map(|it| ("Permission", word(it))))
+        .chain(report.role.map(|it| ("Role", word(it))))
         .chain(report.snapshot.then(|| ("Snapshot", "taken first".into())));
     let files = report
         .filesystem

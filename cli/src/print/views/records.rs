@@ -1,6 +1,6 @@
 use maia_api::event::{Event, Page};
 use maia_api::hold::Hold;
-use maia_api::project::{Grant, Project, Shown, Subject};
+use maia_api::project::{Grant, Guarded, Project, Shown, Subject};
 use maia_api::receipt::Receipt;
 use maia_api::{List, word};
 
@@ -32,6 +32,15 @@ pub(crate) fn project(Shown { project, active_sessions, grants, holds }: &Shown)
     )
 }
 
+pub(crate) fn guard(Guarded { project_id, revision, guard }: &Guarded) -> String {
+    fields([
+        ("Project", project_id.to_string()),
+        ("Revision", revision.to_string()),
+        ("Depth", format!("at most {}", guard.max_depth)),
+        ("Live children", format!("at most {} for each orchestrator", guard.max_live_children)),
+    ])
+}
+
 pub(crate) fn admitted(grant: &Grant) -> String {
     let adds: String = grant.adds.iter().map(|addition| line("  may", addition)).collect();
     line("Admitted", &format!("{} as {}", grant.subject, grant.id)) + &adds
@@ -52,8 +61,7 @@ pub(crate) fn grants(list: &List<Grant>) -> String {
 pub(crate) fn holds(list: &List<Hold>) -> String {
     let rows = list.items.iter().map(|it| {
         let state = if it.released_at.is_some() { "released" } else { "in force" };
-        let target = it.root.as_ref().map_or("this Node".into(), |root| root.display().to_string());
-        [short(it.id), state.into(), age(it.placed_at), target, it.reason.clone()]
+        [short(it.id), state.into(), age(it.placed_at), it.target(), it.reason.clone()]
     });
     listing(["ID", "STATE", "AGE", "TARGET", "REASON"], rows, &list.next_cursor)
 }

@@ -54,6 +54,9 @@ pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
         ("Because", because(session)),
         ("Command", command(session)),
         ("Terminal", or_blank(session.terminal.map(|size| format!("{size} at its start")))),
+        ("Connection", or_blank(policy.and_then(|it| it.connection.as_ref()).map(|it| &it.name))),
+        ("Role", or_blank(session.role.map(word))),
+        ("Parent", or_blank(session.parent_id)),
         ("Folder", session.folder.display().to_string()),
         ("Project", session.project_id.to_string()),
         ("Created", format!("{} by {}", session.created_at, actor(&session.created_by))),
@@ -77,6 +80,7 @@ pub(crate) fn shown(Shown { session, policy }: &Shown) -> String {
     ];
     fields(
         rows.into_iter()
+            .chain(session.agent.iter().flat_map(|it| super::agent::rows(it)))
             .chain(super::work::rows(session))
             .chain(policy.into_iter().flat_map(|policy| [grants(policy), network(session, policy)].concat())),
     )
@@ -169,6 +173,7 @@ fn state(session: &Session) -> String {
     });
     let why = why.or(session.waiting_for.map(|gate| word(gate.name).replace('_', " ")));
     let why = why.or(session.pause.as_ref().and_then(|pause| pause.volume.as_ref()).map(|_| "disk".into()));
+    let why = why.or(session.agent.as_ref().and_then(|it| it.activity).map(|it| word(it).replace('_', " ")));
     let notes: Vec<_> = why.into_iter().chain(session.archived_at.map(|_| "archived".into())).collect();
     if notes.is_empty() {
         word(session.state)

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Session, State};
 use crate::Span;
+use crate::agent::Executor;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,11 +17,17 @@ pub struct One {
     pub session: Session,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Create {
-    /// The program and its arguments.
+    /// The program and its arguments. For `claude-code` and `codex-cli`, only further arguments.
+    #[serde(default)]
     pub arguments: Vec<Bytes>,
+    /// Run a coding agent, which takes turns.
+    pub executor: Option<Executor>,
+    pub model: Option<String>,
+    /// An executor's first turn.
+    pub message: Option<String>,
     #[serde(default)]
     pub policy: Flags,
     /// Wait for room in place of being refused.

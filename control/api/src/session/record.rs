@@ -1,14 +1,16 @@
 use std::collections::BTreeMap;
 
+use maia_plan::agent::Role;
 use maia_plan::{Bytes, LiveLimits, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Agent;
 use crate::network::Allowance;
 use crate::resources::Gate;
 use crate::terminal::Size;
 use crate::work::{Appeared, Work};
-use crate::{Actor, Error, HoldId, ProjectId, SessionId, Span, Time};
+use crate::{Actor, ConnectionId, Error, HoldId, ProjectId, SessionId, Span, Time};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +25,13 @@ pub struct Session {
     pub mode: Mode,
     /// For a terminal, the size at which each run begins.
     pub terminal: Option<Size>,
+    /// Set if its command is an executor.
+    pub agent: Option<Box<Agent>>,
+    /// The one that its last run had.
+    pub connection_id: Option<ConnectionId>,
+    pub role: Option<Role>,
+    /// The orchestrator that started it.
+    pub parent_id: Option<SessionId>,
     /// For reading: at most 4 KiB of it, as text.
     pub arguments: Vec<String>,
     pub arguments_truncated: bool,
@@ -161,12 +170,16 @@ pub enum Reason {
     /// Its keeper or init was killed, or its sandbox could not be kept as planned.
     Lost,
     Reboot,
+    /// Its executor broke its protocol or fell silent, and was ended.
+    ExecutorFailed,
 }
 
 impl Reason {
     pub fn state(self) -> State {
         match self {
-            Self::LaunchFailed | Self::Interrupted | Self::Lost | Self::Reboot => State::Failed,
+            Self::LaunchFailed | Self::Interrupted | Self::Lost | Self::Reboot | Self::ExecutorFailed => {
+                State::Failed
+            }
             _ => State::Stopped,
         }
     }

@@ -25,6 +25,8 @@ pub struct Network {
     pub allow: Vec<(Rule, Origin)>,
     pub host_ports: Vec<(u16, Origin)>,
     pub publish: Vec<(Publication, Origin)>,
+    /// Where Maia itself answers, in the sandbox.
+    pub services: Vec<SocketAddr>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +43,7 @@ pub struct Publication {
 pub struct Ports {
     pub host_ports: Vec<u16>,
     pub publish: Vec<Publication>,
+    pub services: Vec<SocketAddr>,
 }
 
 /// An HTTP proxy that takes CONNECT.
@@ -61,6 +64,7 @@ impl Network {
         Ports {
             host_ports: self.host_ports.iter().map(|(port, _)| *port).collect(),
             publish: self.publish.iter().map(|(publication, _)| *publication).collect(),
+            services: self.services.clone(),
         }
     }
 }
@@ -69,7 +73,7 @@ impl Ports {
     /// Where to listen in the sandbox for what can be dialled with no lookup. A name gets its listeners when it is
     /// looked up, and on its own address, so that the sandbox's servers can use the same ports on their loopback.
     pub fn standing_listeners<'a>(&self, rules: impl Iterator<Item = &'a Rule>) -> Vec<SocketAddr> {
-        let mut listeners = Vec::new();
+        let mut listeners = self.services.clone();
         for rule in rules {
             for port in rule.ports() {
                 let addresses = match &rule.hosts {
