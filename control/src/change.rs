@@ -62,7 +62,8 @@ impl<'a> Change<'a> {
     }
 
     /// For a request that is not even read. A change leaves a receipt all the same.
-    pub(crate) fn refuse(Call { service, method, actor, .. }: Call, input: &str, error: Error) -> Error {
+    pub(crate) fn refuse(call: Call, input: &str, error: Error) -> Error {
+        let Call { service, method, actor, .. } = call;
         let issue = |store: &Store| {
             let (method, digest) = (method.name().into(), preview::seal(store, &sha256(input))?);
             Draft { actor: actor.clone(), method, command_id: None, digest }.issue(
@@ -71,7 +72,10 @@ impl<'a> Change<'a> {
                 &word(error.code),
             )
         };
-        drop((method.kind() != Kind::Read).then(|| service.write(Durability::Written, issue)));
+        drop(
+            (method.kind() != Kind::Read && call.principal.count_refusal(service))
+                .then(|| service.write(Durability::Written, issue)),
+        );
         error
     }
 
@@ -137,7 +141,10 @@ impl<'a> Change<'a> {
 
     /// The caller is told of the error whether or not its receipt can be written.
     pub(crate) fn note_failure(&self, error: &Error) {
-        if !self.dry_run && error.code != Code::ConfirmationRequired {
+        if !self.dry_run
+            && error.code != Code::ConfirmationRequired
+            && self.principal.count_refusal(self.service)
+        {
             let issue = |store: &Store| self.draft.issue(store, self.target.take(), &word(error.code));
             let _ = self.service.write(Durability::Written, issue);
         }

@@ -179,6 +179,7 @@ pub(crate) async fn release(change: &Change<'_>, input: Release) -> Result<One> 
     })?;
     change.service.live.holds.borrow_mut().retain(|held| held.id != hold.id);
     change.service.live.room.notify_one();
+    crate::agents::advance_all(change.service);
     Ok(One { hold })
 }
 

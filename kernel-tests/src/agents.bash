@@ -12,6 +12,13 @@ login() {
     maia login gateway --name "$1" --base-url "$2" --api-key-stdin --yes "${@:3}" <<<"$KEY" >/dev/null
 }
 
+# signed_in claude|codex: a sign-in, made by a stand-in for the vendor's program.
+signed_in() {
+    mkdir -p ~/.local/bin && ln -s /bin/true ~/.local/bin/"$1"
+    PATH=~/.local/bin:$PATH maia login "$1" --yes "${@:2}" >/dev/null
+    rm ~/.local/bin/"$1"
+}
+
 # gateway [PATH]: a model, as the Connection `work`, which this Project has.
 gateway() {
     model && login work "http://127.0.0.1:$port$1" --project .

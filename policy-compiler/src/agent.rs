@@ -23,11 +23,15 @@ const FOR_VENDOR: &str = "for the agent's program";
 pub struct Fit {
     pub vendor: Option<Vendor>,
     pub is_executor: bool,
+    /// The Connection is the Node's choice, and if it is gone the Node chooses again.
+    pub has_picked: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
     pub account: Account,
+    /// The one program that it is for.
+    pub vendor: Option<Vendor>,
     pub is_enabled: bool,
     /// To the workspace's Project.
     pub is_granted: bool,
@@ -72,7 +76,7 @@ pub(crate) fn settle_agent(
     let admitted = narrowings.iter().filter(|it| it.is_admitted()).map(|it| &it.profile);
     let named = [flagged, &chain.trusted].into_iter().chain(admitted).find_map(|it| it.connection.as_ref());
     let connection = named.and_then(|(reference, origin)| {
-        let found = find(facts, reference, &ceiling.profile);
+        let found = find(facts, reference, flags.fit, &ceiling.profile);
         let refuse = |(subject, problem)| diagnostics.push_about(subject, origin, problem);
         found.map(|account| (account, origin.clone())).map_err(refuse).ok()
     });
@@ -89,11 +93,6 @@ pub(crate) fn settle_agent(
             rules.lead_to_gateway(flags.fit.vendor);
         }
         Some((Account { access: Access::SignIn(vendor), name, .. }, origin)) => {
-            if flags.fit.vendor.is_some_and(|own| own != *vendor) {
-                let message = format!("the Connection {name} is a sign-in of {}", vendor.program());
-                diagnostics
-                    .push(origin, Problem::new(message, "choose another; `maia connection list` shows them"));
-            }
             let folder = rules.folder.insert(facts.state.join(Account::FOLDER).join(name)).clone();
             let variable = if *vendor == Vendor::Claude { "CLAUDE_CONFIG_DIR" } else { "CODEX_HOME" };
             rules.set(variable, folder, FOR_CONNECTION);
@@ -110,9 +109,9 @@ pub(crate) fn settle_agent(
     AgentRules { connection, ..rules }
 }
 
-fn find(facts: &Facts, reference: &str, ceiling: &Profile) -> Result<Account, (Subject, Problem)> {
+fn find(facts: &Facts, reference: &str, fit: Fit, ceiling: &Profile) -> Result<Account, (Subject, Problem)> {
     let is_meant = |account: &Account, reference: &str| account.name == reference || account.id == reference;
-    let Some(Offer { account, is_enabled, is_granted }) =
+    let Some(Offer { account, vendor, is_enabled, is_granted }) =
         facts.offers.iter().find(|it| is_meant(&it.account, reference))
     else {
         let near = nearest(reference, facts.offers.iter().map(|it| &*it.account.name));
@@ -137,6 +136,9 @@ fn find(facts: &Facts, reference: &str, ceiling: &Profile) -> Result<Account, (S
             "is not granted to this Project",
             format!("maia connection grant set {name}"),
         )
+    } else if let Some((only, _)) = vendor.zip(fit.vendor).filter(|(only, own)| only != own) {
+        let next = "choose another; `maia connection list` shows them";
+        refuse(Subject::Policy, &format!("is only for {}", only.program()), next.into())
     } else {
         Ok(account.clone())
     }
@@ -188,7 +190,7 @@ impl AgentRules {
         }
     }
 
-    fn fit(&mut self, Fit { vendor, is_executor }: Fit) {
+    fn fit(&mut self, Fit { vendor, is_executor, .. }: Fit) {
         let switches: &[_] = match (vendor, is_executor) {
             // Its updates, reports and telemetry go to hosts that are not allowed.
             (Some(Vendor::Claude), false) => &[

@@ -1,6 +1,6 @@
 //! Whether one policy stays within another, for a Session that an agent starts.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use maia_plan::network::Rule;
 
@@ -16,6 +16,12 @@ impl Report {
             Some(Effect::Read | Effect::Layered) => Access::Read,
             Some(Effect::Deny | Effect::Private) | None => Access::Deny,
         }
+    }
+
+    /// From the workspace's top.
+    pub fn denied_in_workspace(&self) -> Vec<PathBuf> {
+        let denied = self.filesystem.iter().filter(|rule| rule.access == Effect::Deny);
+        denied.flat_map(|rule| Path::new(&rule.path).strip_prefix(&self.workspace)).map(Into::into).collect()
     }
 
     /// The first thing that it gives and `bound` does not, limits aside. `hosts` are the bound's as they are now.

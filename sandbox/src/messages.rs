@@ -89,7 +89,11 @@ pub enum Order {
     /// SIGTERM to every process. The sandbox then lasts until the last of them has ended.
     Stop,
     /// SIGKILL to what the command has started within this time, and to what they have.
-    KillYounger(std::time::Duration),
+    KillYounger {
+        age: std::time::Duration,
+        /// The name of processes that are left alone.
+        spared: String,
+    },
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

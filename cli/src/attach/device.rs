@@ -9,7 +9,7 @@ use maia_plan::Bytes;
 use maia_terminal::blind_closing;
 use rustix::fs::{Mode, OFlags};
 use rustix::stdio::{stdin, stdout};
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustix::termios::{OptionalActions, Termios, tcsetattr};
 
 use crate::exec::write_all;
 
@@ -34,8 +34,9 @@ pub(super) struct Raw {
 }
 
 impl Raw {
-    pub(super) fn enter() -> io::Result<Self> {
-        let raw = Self { modes: tcgetattr(stdin())?, closing: None };
+    /// `modes` are those to go back to.
+    pub(super) fn enter(modes: Termios) -> io::Result<Self> {
+        let raw = Self { modes, closing: None };
         raw.apply().map(|()| raw)
     }
 

@@ -50,6 +50,7 @@ impl Seat {
         rustix::termios::tcdrain(stdin()).map_err(io::Error::from).map_err(failed())?;
         let (connection, device) = (Connection::open()?, open_device().map_err(failed())?);
         let signals = catch_signals().map_err(Error::during("catch signals"))?;
+        let modes = rustix::termios::tcgetattr(stdin()).map_err(io::Error::from).map_err(failed())?;
         let input =
             Attach { terminal: terminal.clone(), role, size: size_of(stdout()), detach_key: self.key_name };
         connection.send(&Request::new(input, whereabouts()), &[device.as_fd()])?;
@@ -57,7 +58,7 @@ impl Seat {
             (Ok(Event::Attached), connection) => connection.0.into_stage(),
             (refused, _) => return refused.and(Err(node::unexpected())),
         };
-        let mut raw = Raw::enter().map_err(failed())?;
+        let mut raw = Raw::enter(modes).map_err(failed())?;
         let parting = Line::new(channel, signals, self.key).carry(&mut raw);
         drop(raw);
         match parting? {

@@ -29,7 +29,11 @@ pub(super) fn message(message: Option<String>, is_on_input: bool) -> Result<Opti
         .take(4 * MOST_PROMPT_BYTES as u64)
         .read_to_end(&mut bytes)
         .map_err(Error::during("read the message"))?;
-    Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into()))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed && bytes.len() <= MOST_PROMPT_BYTES {
+        return Err(Error::invalid("the message is not UTF-8", "convert it, as with `iconv -t UTF-8`"));
+    }
+    Ok(Some(text.into()))
 }
 
 pub(super) fn turn(command: TurnCommand, console: Console) -> Result<()> {

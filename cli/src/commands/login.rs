@@ -4,12 +4,15 @@ use std::fs::File;
 use std::io::{self, BufRead, IsTerminal, Read};
 use std::process::Command;
 
-use maia_api::connection::{LoginClaude, LoginCodex, LoginGateway, Prepared, SetGrant, SignIn};
-use maia_api::{Changed, Code, Error, Operation};
+use maia_api::connection::{
+    LoginClaude, LoginCodex, LoginGateway, Prepared, Remove, SetGrant, SignIn, Target,
+};
+use maia_api::{Changed, Code, Confirmation, Error, Operation, Request};
 use maia_plan::agent::Vendor;
+use nix::sys::signal::{SigSet, Signal};
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 
-use super::Console;
+use super::{Console, call};
 use crate::Result;
 use crate::arguments::connection::{self, LoginCommand, Terms};
 use crate::arguments::{Changing, Confirming, Consent};
@@ -90,12 +93,20 @@ fn sign_in<O: Operation<Output = Changed<Prepared>>>(
     if console.printer == Printer::Json {
         command.stdout(io::stderr());
     }
-    if !command.status().map_err(Error::during("run the sign-in"))?.success() {
+    let mut child = command.spawn().map_err(Error::during("run the sign-in"))?;
+    // They reach the sign-in, and this program tidies up after it.
+    let _ = SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]).thread_block();
+    if !child.wait().map_err(Error::during("run the sign-in"))?.success() {
+        // An empty one would be picked in place of one that works.
+        if connection.revision == 1 {
+            let input = Remove(Target { connection: connection.id.to_string(), expected_revision: Some(1) });
+            let _ = call(Request { confirmation: Some(Confirmation::Yes), ..Request::new(input, None) });
+        }
         let message = format!("`{}` did not succeed", arguments.join(" "));
         return Err(Error::new(
             Code::Failed,
             message,
-            format!("try again, or: maia connection remove {}", connection.name),
+            "try again, or use an API key with `maia login gateway`",
         ));
     }
     console.printer.result::<O>(&prepared, |it| views::connection::stored(&it.result.connection)).map(|()| 0)
@@ -110,7 +121,7 @@ pub(crate) fn offer_connection(error: &Error, console: Console) -> Result<bool> 
         return Ok(false);
     };
     // A `maia exec` has blocked them, to pass them on.
-    let _ = nix::sys::signal::SigSet::all().thread_unblock();
+    let _ = SigSet::all().thread_unblock();
     notice(&error.message);
     let consent = Consent { yes: false, dry_run: false, confirm_stdin: false };
     let confirming = Confirming { consent, changing: Changing { command_id: None } };

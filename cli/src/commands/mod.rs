@@ -8,6 +8,7 @@ mod follow;
 mod hints;
 mod install;
 mod login;
+mod mcp;
 mod node;
 mod policy;
 mod records;
@@ -52,9 +53,9 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
         Some(Command::Policy(command)) => policy::run(command, console),
         Some(Command::Login(command)) => return login::run(command, console),
         Some(Command::Connection(command)) => connection::run(command, console),
-        Some(Command::Mcp(asked)) => crate::mcp::serve(asked.worker, (*asked.policy).into()),
+        Some(Command::Mcp(asked)) => mcp::serve(asked.worker, (*asked.policy).into()),
         Some(Command::Skill) => {
-            printer.result::<Skill>(&SkillText { text: crate::mcp::SKILL.into() }, |it| it.text.clone())
+            printer.result::<Skill>(&SkillText { text: mcp::SKILL.into() }, |it| it.text.clone())
         }
         Some(Command::Project(command)) => records::project(command, console),
         Some(Command::Hold(command)) => records::hold(command, console),

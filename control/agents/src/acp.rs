@@ -153,6 +153,7 @@ impl Acp {
         let input = [field("rawInput"), field("content")].into_iter().find(|it| !it.is_null());
         stage.ask(
             request,
+            &request["id"],
             kind,
             text(field("title")).to_owned() + &input.map(|it| format!("\n{it:#}")).unwrap_or_default(),
         );

@@ -1,5 +1,7 @@
 //! Codex's app-server.
 
+use std::time::Instant;
+
 use maia_api::agent::Tokens;
 use maia_api::approval::{Decision, Kind};
 use maia_api::transcript::Item;
@@ -32,6 +34,8 @@ pub(crate) struct Codex {
     change: Value,
     /// As last told. It is told again, unchanged, when a request fails.
     total_tokens: Value,
+    /// Codex tells of a command only once it has run for a moment. One that is untold began after this.
+    settled_at: Option<Instant>,
 }
 
 enum Purpose {
@@ -54,7 +58,7 @@ impl Protocol for Codex {
             "input": [{ "type": "text", "text": prompt }],
             "sandboxPolicy": { "type": "externalSandbox", "networkAccess": "enabled" },
         });
-        self.turn = None;
+        (self.turn, self.settled_at) = (None, None);
         self.requests.send(stage, Purpose::Turn, "turn/start", params);
     }
 
@@ -67,7 +71,20 @@ impl Protocol for Codex {
 
     fn hear(&mut self, message: &Value, stage: &mut Stage) {
         match self.requests.sort(message) {
-            Message::Answer(Purpose::Opening, Ok(_)) => self.start_thread(stage),
+            Message::Answer(Purpose::Opening, Ok(_)) => {
+                stage.send(notification("initialized", json!({})));
+                self.start_thread(stage)
+            }
+            // It was stopped before Codex had written anything of its first turn.
+            Message::Answer(Purpose::Thread, Err(error))
+                if stage.brief.conversation.is_some()
+                    && error.contains("rollout")
+                    && error.contains("is empty") =>
+            {
+                stage.notice("the conversation was empty, so a new one begins");
+                stage.brief.conversation = None;
+                self.start_thread(stage)
+            }
             Message::Answer(Purpose::Thread, Ok(result)) => {
                 stage.name_conversation(text(&result["thread"]["id"]));
                 stage.become_ready();
@@ -78,7 +95,7 @@ impl Protocol for Codex {
             Message::Answer(Purpose::Turn, Err(error)) => stage.end_turn(Outcome::Failed(None, error)),
             Message::Answer(..) => {}
             Message::Request(method, params) => match self.subject(method, params) {
-                Some((kind, text)) => stage.ask(message, kind, text),
+                Some((kind, text)) => stage.ask(message, &message["id"], kind, text),
                 None => refuse(message, stage),
             },
             Message::Notification(method, params) => self.take_note(method, params, stage),
@@ -108,7 +125,6 @@ impl Protocol for Codex {
 
 impl Codex {
     fn start_thread(&mut self, stage: &mut Stage) {
-        stage.send(notification("initialized", json!({})));
         let brief = &stage.brief;
         // A thread that starts with more has Codex trust the workspace, and run its MCP servers and hooks. One that is
         // marked untrusted loses its AGENTS.md. Each turn then gets all that the sandbox gives.
@@ -147,6 +163,10 @@ impl Codex {
         let (item, turn) = (&params["item"], &params["turn"]);
         // Its helpers have threads of their own.
         let is_own = params["threadId"] == stage.conversation();
+        if stage.interrupted_at.is_none() && (method == "item/completed" || method.starts_with("mcpServer/"))
+        {
+            self.settled_at = Some(Instant::now());
+        }
         match method {
             "turn/started" if is_own => {
                 self.turn = Some(turn["id"].clone());
@@ -174,7 +194,7 @@ impl Codex {
                 let has_failed = matches!(text(&item["status"]), "failed" | "declined");
                 stage.close_call(text(&item["id"]), &output, has_failed, item["exitCode"].as_i64());
             }
-            "serverRequest/resolved" => stage.withdraw(|it| it["id"] == params["requestId"]),
+            "serverRequest/resolved" => stage.withdraw(&params["requestId"]),
             "thread/tokenUsage/updated" if is_own => self.count(&params["tokenUsage"], stage),
             "error" if params["willRetry"] == true => stage.notice(text(&params["error"]["message"])),
             "warning" => stage.notice(text(&params["message"])),
@@ -215,8 +235,9 @@ impl Codex {
     }
 
     fn end_turn(&mut self, turn: &Value, stage: &mut Stage) {
-        if stage.interrupted_at.is_some() && stage.earliest_command().is_some() {
-            // An interrupt leaves the command running.
+        if stage.interrupted_at.is_some() {
+            // An interrupt leaves the command running, and Codex ends only its process group.
+            stage.effects.kill_since = stage.earliest_command().into_iter().chain(self.settled_at).min();
             let params = json!({ "threadId": stage.conversation() });
             self.requests.send(stage, Purpose::Other, "thread/backgroundTerminals/clean", params);
         }

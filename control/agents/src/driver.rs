@@ -31,7 +31,7 @@ pub struct Driver {
 impl Driver {
     pub fn new(brief: Brief) -> Self {
         let mut protocol: Box<dyn Protocol> = match brief.executor {
-            Executor::ClaudeCode => Box::new(Claude),
+            Executor::ClaudeCode => Box::<Claude>::default(),
             Executor::CodexCli => Box::<Codex>::default(),
             Executor::Acp => Box::<Acp>::default(),
         };

@@ -13,8 +13,8 @@ const CLAUDE_SETTINGS: [&str; 2] = ["--settings", r#"{"sandbox":{"enabled":false
 const CLAUDE_EXECUTOR: &[&str] = &[
     "--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose", "--include-partial-messages",
     "--permission-prompt-tool=stdio", "--permission-mode=default",
-    // The workspace's hooks and MCP servers stay off. As an added folder it still gives its CLAUDE.md.
-    "--setting-sources=", "--strict-mcp-config", "--add-dir=.",
+    // The workspace's hooks and MCP servers stay off. As added folders, its own still give their CLAUDE.md.
+    "--setting-sources=", "--strict-mcp-config",
 ];
 /// These would ask hosts that are not allowed.
 #[rustfmt::skip]
@@ -62,6 +62,7 @@ pub fn executor_arguments(brief: &Brief, has_gateway: bool) -> Vec<String> {
             CLAUDE_EXECUTOR
                 .iter()
                 .map(|it| it.to_string())
+                .chain((0..=brief.depth).rev().map(|up| format!("--add-dir=.{}", "/..".repeat(up))))
                 .chain(options)
                 .chain(CLAUDE_SETTINGS.map(Into::into))
                 .collect()

@@ -29,6 +29,8 @@ pub use stage::Effects;
 pub struct Brief {
     pub executor: Executor,
     pub folder: String,
+    /// How far that lies beneath the workspace.
+    pub depth: usize,
     pub model: Option<String>,
     pub permission: Permission,
     /// To go on with.
@@ -69,3 +71,6 @@ pub struct Pulse {
     pub open_requests: u32,
     pub last_closed: Option<Instant>,
 }
+
+/// The kernel's name for a process that Codex starts just before its first command. Without it, the next one fails.
+pub const HELPER: &str = "codex-code-mode";

@@ -14,6 +14,8 @@ use serde_json::Value;
 use crate::{Brief, Pulse, Standing};
 
 pub(crate) const LONGEST_TEXT: usize = 256 << 10;
+/// Holds the longest text, with its escapes and all that goes with it.
+const LONGEST_REQUEST: usize = 4 * LONGEST_TEXT;
 const LONGEST_DETAIL: usize = 2000;
 const LONGEST_NAME: usize = 256;
 const MOST_ASKING: usize = 16;
@@ -49,7 +51,7 @@ pub(crate) struct Stage {
     pub(crate) interrupted_at: Option<Instant>,
     pub(crate) has_failed: bool,
     /// The messages that wait for a person, in the order of [`Standing::asking`].
-    pub(crate) requests: Vec<Value>,
+    pub(crate) requests: Vec<Request>,
     /// Those that need none.
     pub(crate) decided: Vec<(Value, Decision)>,
     calls: HashMap<String, Call>,
@@ -57,6 +59,12 @@ pub(crate) struct Stage {
     tokens: Option<Tokens>,
     reply: String,
     is_reply_open: bool,
+}
+
+/// As JSON text, since a parsed value can be a hundred times as large.
+pub(crate) struct Request {
+    id: String,
+    whole: String,
 }
 
 struct Call {
@@ -195,6 +203,12 @@ impl Stage {
         }
     }
 
+    /// What has been said so far answered something else.
+    pub(crate) fn forget_reply(&mut self) {
+        self.end_message("");
+        self.reply.clear();
+    }
+
     pub(crate) fn think(&mut self, piece: &str) {
         self.show(Item::Thought { text: cut(piece, LONGEST_TEXT) });
     }
@@ -237,13 +251,14 @@ impl Stage {
         self.calls.values().filter_map(|call| call.since).min()
     }
 
-    pub(crate) fn ask(&mut self, request: &Value, kind: Kind, text: String) {
+    pub(crate) fn ask(&mut self, request: &Value, id: &Value, kind: Kind, text: String) {
+        let whole = request.to_string();
         let deny = |why: &str| Some(Decision::Deny(Some(why.into())));
         let decision = match (self.brief.permission, kind) {
             _ if self.interrupted_at.is_some() => deny("The turn has been interrupted."),
             (Permission::Allow, Kind::Question) => deny("No one is there to answer. Use your own judgement."),
             (Permission::Allow, _) => Some(Decision::Approve),
-            _ if text.len() > LONGEST_TEXT => {
+            _ if text.len() > LONGEST_TEXT || whole.len() > LONGEST_REQUEST => {
                 deny("This is too long for a person to review. Do it in parts.")
             }
             _ if self.requests.len() == MOST_ASKING => deny("Too many calls are waiting for approval."),
@@ -256,18 +271,19 @@ impl Stage {
         self.end_message("");
         self.show(Item::Approval { approval_id, kind, text: text.clone() });
         self.change().asking.push((approval_id, Subject { kind, text }));
-        self.requests.push(request.clone());
+        self.requests.push(Request { id: id.to_string(), whole });
     }
 
-    pub(crate) fn withdraw(&mut self, is_meant: impl Fn(&Value) -> bool) {
-        if let Some(place) = self.requests.iter().position(is_meant) {
+    pub(crate) fn withdraw(&mut self, id: &Value) {
+        let id = id.to_string();
+        if let Some(place) = self.requests.iter().position(|it| it.id == id) {
             self.take_request(place);
         }
     }
 
     pub(crate) fn take_request(&mut self, place: usize) -> Value {
         self.change().asking.remove(place);
-        self.requests.remove(place)
+        self.requests.remove(place).whole.parse().unwrap_or_default()
     }
 
     pub(crate) fn count(&mut self, tokens: Option<Tokens>) {

@@ -40,6 +40,7 @@ pub(crate) fn offers(store: &Store) -> Result<Vec<(Offer, Vec<Bytes>)>> {
         let access = base_url.map(Access::Gateway).or(vendor.map(Access::SignIn))?;
         let offer = Offer {
             account: Account { id: id.to_string(), name, access },
+            vendor,
             is_enabled: enabled,
             is_granted: true,
         };

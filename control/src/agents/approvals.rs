@@ -80,7 +80,10 @@ pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<maia_api::List<
     let filter = Filter::default().and_some("session = ?", session).current(!input.all);
     let filter = filter
         .and_some("session IN (SELECT id FROM sessions WHERE record ->> '$.session.parentId' = ?)", parent);
-    call.service.store.page(filter, Page::new(input.limit, input.after.as_deref())?)
+    let mut page =
+        call.service.store.page::<Approval>(filter, Page::new(input.limit, input.after.as_deref())?)?;
+    page.items.retain(|it| delegation::own(call, Ok(it.session_id), |id| *id).is_ok());
+    Ok(page)
 }
 
 pub(crate) async fn show(call: &Call<'_>, input: Show) -> Result<One> {

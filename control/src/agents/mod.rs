@@ -10,6 +10,6 @@ mod turns;
 pub(crate) use approvals::{answer, approve, deny, list as list_approvals, show as show_approval};
 pub(crate) use executable::Digests;
 pub(crate) use outfit::{Outfit, Wanted, check_wanted};
-pub(crate) use standing::{Line, absorb, catch_up, close};
+pub(crate) use standing::{Line, absorb, advance_all, catch_up, close};
 pub(crate) use transcript::transcript;
 pub(crate) use turns::{cancel, enqueue, forget_texts, interrupt, queue, send, show as show_turn, wait};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::executable::Executable;
 use super::turns::check_message;
 use crate::service::Service;
-use crate::{Result, accounts, text};
+use crate::{Result, accounts, delegation, text};
 
 /// With one of these alone, a program needs no account.
 const QUERIES: [&str; 5] = ["--version", "-v", "-V", "--help", "-h"];
@@ -38,6 +38,10 @@ pub(crate) fn check_wanted(input: &Create, is_a_persons: bool) -> Result<Option<
     if executor == Executor::Acp && input.arguments.is_empty() {
         return Err(Error::invalid("an ACP agent needs its command", "give it after --"));
     }
+    // One of them could turn its questions off, or its workspace's hooks on.
+    if !is_a_persons && executor.vendor().is_some() && !input.arguments.is_empty() {
+        return Err(delegation::denied("an agent cannot give further arguments to a vendor's executor"));
+    }
     input.model.iter().try_for_each(|model| text::check_name("the model", model))?;
     input.message.as_deref().map(check_message).transpose()?;
     let permission = if is_a_persons { Permission::Ask } else { Permission::Allow };
@@ -45,6 +49,10 @@ pub(crate) fn check_wanted(input: &Create, is_a_persons: bool) -> Result<Option<
 }
 
 impl Wanted {
+    pub(crate) fn is_a_vendors(&self) -> bool {
+        self.executor.vendor().is_some()
+    }
+
     /// As a record shows it, before `arguments`.
     pub(crate) fn program(&self) -> Option<Bytes> {
         self.executor.vendor().map(|vendor| vendor.program().into())
@@ -53,7 +61,7 @@ impl Wanted {
 
 pub(crate) struct Outfit {
     arguments: Vec<Bytes>,
-    has_gateway: bool,
+    pub(crate) has_gateway: bool,
     executor: Option<(Brief, Executable)>,
 }
 
@@ -70,12 +78,18 @@ impl Outfit {
         wanted: Option<&Wanted>,
     ) -> Result<(Foreseen, Self)> {
         let vendor = wanted.map_or_else(|| interactive(arguments), |it| it.executor.vendor());
-        flags.fit = Fit { vendor, is_executor: wanted.is_some() };
+        flags.fit = Fit { vendor, is_executor: wanted.is_some(), ..flags.fit };
         flags.role = flags.role.or(wanted.map(|_| Role::Worker));
         let resolve = async |flags: &Flags| {
             service.supervisor.ask::<Foreseen>(Request::Resolve(caller.clone(), flags.clone())).await
         };
-        let mut foreseen = resolve(flags).await?;
+        let mut foreseen = match resolve(flags).await {
+            Err(_) if flags.fit.has_picked => {
+                (flags.connection, flags.fit.has_picked) = (None, false);
+                resolve(flags).await?
+            }
+            resolved => resolved?,
+        };
         let mut outfit = Self { arguments: arguments.into(), has_gateway: false, executor: None };
         if flags.fit == Fit::default() {
             return Ok((foreseen, outfit));
@@ -90,7 +104,7 @@ impl Outfit {
         {
             match (accounts::pick(service, &foreseen.resolved.place, vendor)?, vendor) {
                 (Some(connection), _) => {
-                    flags.connection = Some(connection.name);
+                    (flags.connection, flags.fit.has_picked) = (Some(connection.name), true);
                     foreseen = resolve(flags).await?;
                 }
                 (None, Some(vendor)) => return Err(lack_of_account(service, vendor)?),
@@ -112,6 +126,8 @@ impl Outfit {
                 .to_str()
                 .ok_or_else(|| Error::invalid("an executor needs a folder whose path is UTF-8", "rename it"))?
                 .into(),
+            depth: (caller.folder.as_path().strip_prefix(foreseen.resolved.place.workspace.as_path()))
+                .map_or(0, |inside| inside.iter().count()),
             model,
             permission: foreseen.permission.unwrap_or(permission),
             conversation: None,

@@ -19,10 +19,10 @@ use tokio::sync::Notify;
 
 use super::turns::{pending, save, texts};
 use super::{approvals, transcript};
-use crate::Result;
 use crate::service::Service;
 use crate::sessions::{Keeper, Kept};
 use crate::store::{Durability, Store};
+use crate::{Result, holds};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
@@ -101,6 +101,15 @@ pub(super) fn advance(service: &'static Service, id: SessionId) {
     }
 }
 
+/// For the turns that a hold has kept waiting.
+pub(crate) fn advance_all(service: &'static Service) {
+    let keepers = service.live.keepers.borrow().clone();
+    keepers
+        .iter()
+        .filter(|(_, it)| it.line.standing.borrow().is_ready)
+        .for_each(|(id, _)| advance(service, *id));
+}
+
 fn try_to_advance(service: &Service, id: SessionId, keeper: &Keeper) -> Result<()> {
     let (store, standing) = (&service.store, keeper.line.standing.borrow());
     let order = |order| keeper.tell(&Request::Agent(order));
@@ -116,7 +125,9 @@ fn try_to_advance(service: &Service, id: SessionId, keeper: &Keeper) -> Result<(
     };
     if turn.state == State::Queued {
         let mut kept: Kept = store.get(id)?;
-        if kept.session.state == session::State::Stopping {
+        if kept.session.state == session::State::Stopping
+            || holds::check_session(service, &kept.session).is_err()
+        {
             return Ok(());
         }
         (turn.state, turn.started_at) = (State::Running, Some(Time::now()));

@@ -79,6 +79,8 @@ pub(crate) fn forget_texts(store: &Store, session: SessionId) -> Result<()> {
         "DELETE FROM turn_texts WHERE turn IN (SELECT id FROM turns WHERE session = ?)",
         [session.to_string()],
     )?;
+    let sql = "UPDATE commands SET reply = NULL WHERE target IN (SELECT id FROM approvals WHERE session = ?)";
+    store.run(sql, [session.to_string()])?;
     store.run("DELETE FROM approvals WHERE session = ?", [session.to_string()])
 }
 

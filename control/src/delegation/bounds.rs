@@ -6,12 +6,13 @@ use maia_api::session::Session;
 use maia_api::{Caller, Code, Error};
 use maia_plan::agent::Permission;
 use maia_plan::{Bytes, LiveLimits};
-use maia_policy_compiler::{Flags, Report};
-use maia_supervisor_protocol::{Foreseen, Request};
+use maia_policy_compiler::{Access, Flags, Report};
+use maia_supervisor_protocol::{Foreseen, GitPlace, Request};
 use serde::{Deserialize, Serialize};
 
 use super::{Principal, denied};
 use crate::Result;
+use crate::agents::Wanted;
 use crate::service::Call;
 use crate::sessions::{Run, policy_of};
 
@@ -33,64 +34,37 @@ pub(crate) fn inherit(call: &Call, asked: Flags) -> Result<Flags> {
                 base: None,
                 snapshot: false,
                 role: None,
+                fit: Default::default(),
                 publish: Vec::new(),
                 permission,
                 ..(**flags).clone()
             }
         }
     };
-    let Flags {
-        execution_profile,
-        read,
-        write,
-        deny,
-        env,
-        memory,
-        cpus,
-        processes,
-        tmp,
-        timeout,
-        no_limits,
-        net,
-        host_port,
-        publish,
-        base,
-        snapshot,
-        terminal_allow,
-        connection,
-        permission,
-        role,
-        fit: _,
-    } = asked;
-    fn adds<T: PartialEq>(asked: &[T], own: &[T]) -> bool {
-        asked.iter().any(|it| !own.contains(it))
-    }
     let is_inside = |it: &Bytes| {
         it.as_path().components().all(|it| matches!(it, Component::CurDir | Component::Normal(_)))
             && !it.as_path().starts_with("~")
     };
-    let is_bound = own.connection.is_some() || call.principal.session().is_some();
-    let widenings = [
-        (
-            "executionProfile",
-            adds(
-                execution_profile.as_slice(),
-                &[own.execution_profile.clone().unwrap_or("workspace-write".into()), "read-only".into()],
-            ),
-        ),
-        ("read", adds(&read, &own.read)),
-        ("write", adds(&write, &own.write)),
-        ("deny, but for paths in the folder", !deny.iter().all(is_inside)),
-        ("env", adds(&env, &own.env)),
-        ("tmp", adds(tmp.as_slice(), own.tmp.as_slice())),
-        ("noLimits", no_limits && !own.no_limits),
-        ("net", adds(&net, &own.net)),
-        ("hostPort", adds(&host_port, &own.host_port)),
-        ("publish", adds(&publish, &own.publish)),
-        ("terminalAllow", adds(&terminal_allow, &own.terminal_allow)),
-        ("connection", is_bound && adds(connection.as_slice(), own.connection.as_slice())),
-    ];
-    if let Some((key, _)) = widenings.into_iter().find(|(_, widens)| *widens) {
+    let is_bound = call.principal.session().is_some();
+    let widening = widening(&asked, &own)
+        .or((is_bound && adds(asked.connection.as_slice(), own.connection.as_slice()))
+            .then_some("connection"))
+        .or((!asked.deny.iter().all(is_inside)).then_some("deny, but for paths in the folder"));
+    let Flags {
+        execution_profile,
+        deny,
+        memory,
+        cpus,
+        processes,
+        timeout,
+        base,
+        snapshot,
+        connection,
+        permission,
+        role,
+        ..
+    } = asked;
+    if let Some(key) = widening {
         return Err(denied(format!(
             "an agent can only narrow the policy that it has, so it cannot give {key}"
         )));
@@ -111,6 +85,35 @@ pub(crate) fn inherit(call: &Call, asked: Flags) -> Result<Flags> {
     })
 }
 
+pub(super) fn adds<T: PartialEq>(asked: &[T], own: &[T]) -> bool {
+    asked.iter().any(|it| !own.contains(it))
+}
+
+/// The first field in which `asked` grants what `own` does not.
+pub(super) fn widening(asked: &Flags, own: &Flags) -> Option<&'static str> {
+    // Each is named, so that a new one must be thought of here.
+    #[rustfmt::skip]
+    let Flags {
+        execution_profile, read, write, env, tmp, no_limits, net, host_port, publish, terminal_allow, connection,
+        deny: _, memory: _, cpus: _, processes: _, timeout: _, base: _, snapshot: _, permission: _, role: _, fit: _,
+    } = asked;
+    let profiles = [own.execution_profile.clone().unwrap_or("workspace-write".into()), "read-only".into()];
+    let widenings = [
+        ("executionProfile", adds(execution_profile.as_slice(), &profiles)),
+        ("read", adds(read, &own.read)),
+        ("write", adds(write, &own.write)),
+        ("env", adds(env, &own.env)),
+        ("tmp", adds(tmp.as_slice(), own.tmp.as_slice())),
+        ("noLimits", *no_limits && !own.no_limits),
+        ("net", adds(net, &own.net)),
+        ("hostPort", adds(host_port, &own.host_port)),
+        ("publish", adds(publish, &own.publish)),
+        ("terminalAllow", adds(terminal_allow, &own.terminal_allow)),
+        ("connection", own.connection.is_some() && adds(connection.as_slice(), own.connection.as_slice())),
+    ];
+    widenings.into_iter().find_map(|(key, widens)| widens.then_some(key))
+}
+
 /// On the compiled policies, since a profile may have changed, or been left out.
 pub(crate) async fn check_bounds(call: &Call<'_>, run: &Run) -> Result<()> {
     let store = &call.service.store;
@@ -118,6 +121,10 @@ pub(crate) async fn check_bounds(call: &Call<'_>, run: &Run) -> Result<()> {
         Principal::Operator => return Ok(()),
         Principal::Coordinator(own) => {
             let Flags { connection, role, fit, .. } = run.recipe.flags.clone();
+            // A sign-in's token is inside the sandbox, so it is lent only to its vendor's executor.
+            let is_lent =
+                run.outfit.has_gateway || run.recipe.executor.as_ref().is_some_and(Wanted::is_a_vendors);
+            let connection = connection.filter(|_| is_lent).or(own.connection.clone());
             let flags = Flags { connection, role, fit, ..(**own).clone() };
             let Foreseen { resolved, limits, permission, .. } =
                 call.service.supervisor.ask(Request::Resolve(call.caller()?, flags)).await?;
@@ -141,6 +148,10 @@ pub(crate) async fn check_bounds(call: &Call<'_>, run: &Run) -> Result<()> {
     let is_looser = permission.is_some_and(|most| own.permission.unwrap_or(Permission::Allow) > most);
     let excess = own.excess(&bound, &Vec::from_iter(&hosts)).or(higher_limit(run.limits, limits));
     let excess = excess.or(is_looser.then(|| "run tool calls unasked".into()));
+    let can_branch = |git: &GitPlace| bound.access(git.common.as_path()) == Access::Write;
+    let is_branching =
+        own.base.is_some() && own.base != bound.base && !run.resolved.place.git.iter().all(can_branch);
+    let excess = excess.or(is_branching.then(|| "have a branch made in the repository".into()));
     excess.map_or(Ok(()), |excess| {
         Err(denied(format!("the new Session could {excess}, which the agent that starts it cannot")))
     })

@@ -3,18 +3,23 @@
 mod bounds;
 mod entrance;
 mod guards;
+mod reach;
+
+use std::rc::Rc;
 
 use maia_api::session::Session;
-use maia_api::{Audience, Code, Error, Kind, SessionId};
+use maia_api::{Audience, Code, Error, SessionId};
 use maia_policy_compiler::Flags;
 
 pub(crate) use self::bounds::{Heritage, check_bounds, inherit};
 pub(crate) use self::entrance::{enter_as, serve_entrance};
 pub(crate) use self::guards::{check_guard, set_guard, show_guard};
-use crate::Result;
-use crate::service::Call;
-use crate::sessions::Kept;
+pub(crate) use self::reach::{hidden_files, is_file, near_coordinator, own};
+use crate::service::Service;
+use crate::sessions::Keeper;
 use crate::store::Filter;
+
+const MOST_REFUSALS: u32 = 200;
 
 pub(crate) enum Principal {
     Operator,
@@ -33,6 +38,13 @@ impl Principal {
         }
     }
 
+    /// Returns whether it is to have a receipt. A Session that is refused without end must not fill the store.
+    pub(crate) fn count_refusal(&self, service: &Service) -> bool {
+        let count = |keeper: Rc<Keeper>| keeper.refusals.replace(keeper.refusals.get().saturating_add(1));
+        self.session()
+            .is_none_or(|it| Keeper::of(service, it.id).map(count).is_some_and(|it| it < MOST_REFUSALS))
+    }
+
     pub(crate) fn session(&self) -> Option<&Session> {
         if let Self::Session(session, _) = self { Some(session) } else { None }
     }
@@ -44,19 +56,4 @@ pub(crate) fn denied(message: impl Into<String>) -> Error {
 
 pub(crate) fn children_of(parent: SessionId) -> Filter {
     Filter::from("sessions INDEXED BY children").and("record ->> '$.session.parentId' = ?", [&parent])
-}
-
-/// A Session gets what was `found` only if that is its child's, or it is reading its own. It learns nothing of others.
-pub(crate) fn own<T>(call: &Call, found: Result<T>, owner: impl FnOnce(&T) -> SessionId) -> Result<T> {
-    let Some(asker) = call.principal.session() else { return found };
-    match found {
-        Ok(found) => {
-            let Session { id, parent_id, .. } = call.service.store.get::<Kept>(owner(&found))?.session;
-            (parent_id == Some(asker.id) || (id == asker.id && call.method.kind() == Kind::Read))
-                .then_some(found)
-        }
-        Err(error) if matches!(error.code, Code::NotFound | Code::AmbiguousReference) => None,
-        Err(error) => return Err(error),
-    }
-    .ok_or_else(|| denied("a Session may steer only its own children, and that names no one of them"))
 }

@@ -1,7 +1,8 @@
 //! The differences between two recorded trees.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use maia_api::SessionId;
 use maia_api::work::{ChangedFile, Diff, Differences, Status};
@@ -25,7 +26,14 @@ impl Site<'_> {
         session_id: SessionId,
         trees: [&str; 2],
         Diff { stat, binary, .. }: &Diff,
+        hidden: &[PathBuf],
     ) -> Result<Differences> {
+        let excluded = || {
+            let pattern = |path: &PathBuf| {
+                OsString::from_iter([OsStr::new(":(exclude,literal,top)"), path.as_os_str()])
+            };
+            ["--".into()].into_iter().chain(hidden.iter().map(pattern))
+        };
         let compare = || -> Result<_> {
             // An archived worktree has left only its branch.
             let git =
@@ -33,7 +41,7 @@ impl Site<'_> {
             let git = git.setting("core.bigFileThreshold", "64m");
             Ok(git.with(["diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv"]).with(trees))
         };
-        let listed = compare()?.with(["-z", "--raw", "--numstat"]).must(STEP).await?.output;
+        let listed = compare()?.with(["-z", "--raw", "--numstat"]).with(excluded()).must(STEP).await?.output;
         // For each file a header and a name, and after those a line of counts for each.
         let listed = Vec::from_iter(records(&listed));
         let (named, counts) = listed.split_at(listed.len() / 3 * 2);
@@ -61,6 +69,7 @@ impl Site<'_> {
             let mut patch = compare()?
                 .with(["--patch"])
                 .with(binary.then_some("--binary"))
+                .with(excluded())
                 .at_most(MOST_PATCH_BYTES)
                 .run()
                 .await?;

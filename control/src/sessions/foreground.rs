@@ -14,7 +14,9 @@ use maia_channel::{Ready, connect};
 use maia_plan::{Bytes, Command};
 use maia_policy_compiler::Flags;
 use maia_supervisor_protocol::visit::{self, Hello, News, Visit};
-use maia_supervisor_protocol::{Holder, Launch, Launched, Outcome, Place, Request, SandboxId, Work};
+use maia_supervisor_protocol::{
+    Foreseen, Holder, Launch, Launched, Outcome, Place, Request, SandboxId, Work,
+};
 
 use super::keeper::Keeper;
 use super::logs::Log;
@@ -160,7 +162,9 @@ impl Wanted {
             drop(turn);
             let tracking = match wishes.base {
                 Some(base) => {
-                    Tracking::worktree(service, (caller, flags), &place, (*session, None), &base).await?
+                    let Foreseen { resolved, .. } =
+                        service.supervisor.ask(Request::Resolve(caller.clone(), flags.clone())).await?;
+                    Tracking::worktree(service, (caller, flags), &resolved, (*session, None), &base).await?
                 }
                 None => Tracking::snapshot(service, caller, &place, *session).await?,
             };

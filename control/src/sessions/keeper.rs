@@ -42,6 +42,8 @@ pub(crate) struct Keeper {
     /// As it last told them.
     pub(super) denials: RefCell<Denials>,
     pub(crate) line: agents::Line,
+    /// Of the changes that the Session itself has asked for.
+    pub(crate) refusals: Cell<u32>,
     /// Its [`Origin`].
     note: RefCell<String>,
     is_followed: Cell<bool>,
@@ -52,8 +54,19 @@ pub(crate) struct Keeper {
 impl Keeper {
     pub(super) fn new(visit: Visit) -> Rc<Self> {
         let (sandbox, finished, gauge, denials, is_followed, unanswered) = Default::default();
-        let (link, (line, note)) = (Link::new(visit), Default::default());
-        Rc::new(Self { link, sandbox, finished, gauge, denials, line, note, is_followed, unanswered })
+        let (link, (line, refusals, note)) = (Link::new(visit), Default::default());
+        Rc::new(Self {
+            link,
+            sandbox,
+            finished,
+            gauge,
+            denials,
+            line,
+            refusals,
+            note,
+            is_followed,
+            unanswered,
+        })
     }
 
     pub(crate) fn of(service: &Service, id: SessionId) -> Option<Rc<Self>> {

@@ -66,7 +66,7 @@ pub(crate) async fn create_as(change: &Change<'_>, input: Create, terminal: Opti
             run.admit(service, patience(queue))?;
             let (mut caller, Run { mut recipe, resolved, .. }) = (change.caller()?, run);
             let (moved, named) = ((&mut caller, &mut recipe.flags), (id, title.as_deref()));
-            let tracking = Tracking::worktree(service, moved, &resolved.place, named, &base).await?;
+            let tracking = Tracking::worktree(service, moved, &resolved, named, &base).await?;
             (prepare(change, caller, recipe, terminal).await, Some(tracking))
         }
     };

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::record::Kept;
 use super::review::{is_under_review, reviewed};
+use crate::delegation::Principal;
 use crate::service::Call;
 use crate::store::{Filter, Page, Store};
 use crate::{Result, delegation, projects};
@@ -44,10 +45,12 @@ pub(crate) fn find(call: &Call, reference: &str) -> Result<Kept> {
 }
 
 pub(crate) async fn list(call: &Call<'_>, input: List) -> Result<Listed> {
-    let Some(asker) = call.principal.session() else { return list_among(call, input, None) };
-    let children =
-        list_among(call, List { project: None, ..input }, Some(delegation::children_of(asker.id)))?;
-    Ok(Listed { active_elsewhere: 0, ..children })
+    let among = match &call.principal {
+        Principal::Operator => return list_among(call, input, None),
+        Principal::Coordinator(_) => delegation::near_coordinator(call)?,
+        Principal::Session(asker, _) => delegation::children_of(asker.id),
+    };
+    Ok(Listed { active_elsewhere: 0, ..list_among(call, List { project: None, ..input }, Some(among))? })
 }
 
 /// `among` is a quicker way in, to only some of them.

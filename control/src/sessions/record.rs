@@ -42,6 +42,13 @@ pub(crate) struct Kept {
     pub(super) tracking: Option<Tracking>,
 }
 
+impl Kept {
+    /// The workspace, or the one that its worktree was made from.
+    pub(crate) fn checkout(&self) -> &std::path::Path {
+        self.tracking.as_ref().map_or(&self.session.workspace, |it| &it.place.checkout).as_path()
+    }
+}
+
 impl Record for Kept {
     const TABLE: &str = "sessions";
     const KIND: &str = SessionId::KIND;

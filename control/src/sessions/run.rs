@@ -28,7 +28,7 @@ use crate::{Result, accounts, delegation, holds, terminals};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Recipe {
     pub(super) arguments: Vec<Bytes>,
-    pub(super) executor: Option<Wanted>,
+    pub(crate) executor: Option<Wanted>,
     pub(crate) flags: Flags,
     /// The variables that the flags passed, and that were set.
     pub(super) passed: Vec<Bytes>,
@@ -67,8 +67,8 @@ pub(crate) struct Run {
     pub(super) origin: Origin,
     pub(crate) resolved: Resolved,
     pub(crate) limits: LiveLimits,
-    outfit: Outfit,
-    pub(super) wishes: Wishes,
+    pub(crate) outfit: Outfit,
+    pub(crate) wishes: Wishes,
     writes_workspace: bool,
     /// Names the command, for the memory that it needed before.
     command: String,

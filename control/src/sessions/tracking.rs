@@ -5,15 +5,15 @@ use std::path::{Component, Path, PathBuf};
 use maia_api::work::{Kind, Work};
 use maia_api::{Caller, Code, Error, SessionId};
 use maia_plan::{Bytes, Wishes};
-use maia_policy_compiler::Flags;
-use maia_supervisor_protocol::Place;
+use maia_policy_compiler::{Flags, Report};
+use maia_supervisor_protocol::{Place, Resolved};
 use serde::{Deserialize, Serialize};
 
 use super::record::Kept;
-use crate::Result;
 use crate::git::{Head, Moment, Site, Span};
 use crate::service::Service;
 use crate::store::Durability;
+use crate::{Result, delegation};
 
 /// What tells a Session's work from what was there.
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,10 +55,11 @@ impl Tracking {
     pub(super) async fn worktree(
         service: &Service,
         (caller, flags): (&mut Caller, &mut Flags),
-        from: &Place,
+        Resolved { place: from, policy, .. }: &Resolved,
         (session, title): (SessionId, Option<&str>),
         base: &str,
     ) -> Result<Self> {
+        let denied = service.store.parse::<Report>(policy)?.denied_in_workspace();
         let (place, before) = Site::claim(service, caller, from, Kind::Snapshot)
             .await?
             .add_worktree(session, title, base)
@@ -73,12 +74,16 @@ impl Tracking {
                 *path = Bytes::from(moved(&meant).unwrap_or(folder.join(&path.0)));
             }
         }
-        // Profiles are the checkout's.
-        if let Some(file) = flags
-            .execution_profile
-            .as_mut()
-            .filter(|it| it.as_path().extension().is_some() || it.as_path().iter().count() > 1)
+        // However a file was denied in the checkout, its copy is too.
+        for copy in
+            denied.iter().map(|it| top.join(it)).filter(|it| it.symlink_metadata().is_ok()).map(Bytes::from)
         {
+            if !flags.deny.contains(&copy) {
+                flags.deny.push(copy);
+            }
+        }
+        // Profiles are the checkout's.
+        if let Some(file) = flags.execution_profile.as_mut().filter(|it| delegation::is_file(it.as_path())) {
             *file = if folder.join(&file.0).exists() { folder.join(&file.0).into() } else { file.clone() };
         }
         // The commit may not have that folder, or have a link there.
@@ -137,7 +142,7 @@ pub(super) async fn begin_tracking(
     })
 }
 
-fn lexically(path: &Path) -> PathBuf {
+pub(crate) fn lexically(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut whole, part| {
         match part {
             Component::ParentDir => _ = whole.pop(),

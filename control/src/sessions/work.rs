@@ -13,11 +13,11 @@ use super::queries::find;
 use super::record::Kept;
 use super::review::{is_sessions_own, reviewed};
 use super::tracking::Tracking;
-use crate::Result;
 use crate::change::{Change, check_revision};
 use crate::git::{Head, Remote, Site, Span};
 use crate::preview::Effects;
 use crate::service::{Call, Service};
+use crate::{Result, delegation};
 
 fn wrong_state(id: SessionId, why: &str, next_step: impl Into<String>) -> Error {
     Error::new(Code::WrongState, format!("{id} {why}"), next_step).about(id)
@@ -61,7 +61,7 @@ pub(crate) async fn diff(call: &Call<'_>, input: Diff) -> Result<Differences> {
         )
     };
     let (old, new) = before.tree.zip(tree).ok_or_else(gone)?;
-    site.differences(id, [&old, &new], &input).await
+    site.differences(id, [&old, &new], &input, &delegation::hidden_files(call, &session)?).await
 }
 
 pub(crate) async fn undo(change: &Change<'_>, input: Undo) -> Result<One> {

@@ -121,7 +121,8 @@ fn the_first_five_minutes_at_a_terminal() {
 fn a_sign_in_runs_contained_and_its_folder_goes_with_the_connection() {
     with_agents(
         r#"maia login codex --dry-run | grep -c 'token will be inside the sandbox'
-        (cd ~; maia login codex --yes 2>&1 | grep -o 'auth.openai.com'); maia connection grant set codex --yes >/dev/null
+        (cd ~; maia login codex --yes 2>&1 | grep -o 'auth.openai.com'); field 'items | length' connection list
+        signed_in codex; maia connection grant set codex --yes >/dev/null
         echo made-up-token | maia exec -- codex login --with-api-key &>/dev/null; grep -o made-up-token $MAIA_HOME/accounts/codex/auth.json
         mkdir ../other; cd ../other; box ls $MAIA_HOME/accounts 2>&1 | grep -c 'No such file'
         maia connection grant set codex --yes >/dev/null; maia exec -- codex login status 2>&1 | grep -o 'API key configured'
@@ -129,7 +130,37 @@ fn a_sign_in_runs_contained_and_its_folder_goes_with_the_connection() {
         maia --json exec --connection codex -- claude 2>&1 | jq -r .error.code
         maia login claude --yes >said 2>&1 & eventually grep -o oauth/authorize said
         maia hold place --connection claude --stop --reason r --yes >/dev/null; wait $!; grep -c 'did not succeed' said
-        maia connection remove codex --yes >/dev/null; ls $MAIA_HOME/accounts"#,
-        "1\nauth.openai.com\nmade-up-token\n1\nAPI key configured\nallowed: connect chatgpt.com:443\npolicy_invalid\noauth/authorize\n1\nclaude",
+        maia connection remove codex --yes >/dev/null; ls $MAIA_HOME/accounts | wc -l"#,
+        "1\nauth.openai.com\n0\nmade-up-token\n1\nAPI key configured\nallowed: connect chatgpt.com:443\npolicy_invalid\noauth/authorize\n1\n0",
+    );
+}
+
+#[test]
+fn claude_codes_own_turns_are_not_taken_for_the_users() {
+    with_agents(
+        r#"gateway; agent claude --permission allow; say 'TOOL<<Bash {"command": "sleep 555", "run_in_background": true}>>' >/dev/null
+        maia session stop a >/dev/null; maia session resume a >/dev/null
+        say 'RUN<<touch made>>' >/dev/null; ls made; say 'SEEN<<dnuorgkcab>>'"#,
+        "made\nseen",
+    );
+}
+
+#[test]
+fn instructions_reach_an_agent_in_a_subfolder_and_a_picked_connection_is_picked_again() {
+    with_agents(
+        r#"gateway; echo zebra >CLAUDE.md; mkdir -p sub/deep; cd sub/deep; agent claude; say 'SEEN<<arbez>>'
+        maia session stop a >/dev/null; maia connection remove work --yes >/dev/null; login next http://127.0.0.1:$port --project . --for claude
+        maia session resume a >/dev/null; say 'SEEN<<arbez>>'; maia --json exec --connection next -- codex exec x 2>&1 | jq -r .error.code"#,
+        "seen\nseen\npolicy_invalid",
+    );
+}
+
+#[test]
+fn an_interrupt_ends_what_codexs_command_has_detached() {
+    with_agents(
+        r#"gateway; agent codex --permission allow; send 'RUN<<setsid sleep 70199 & sleep 70399>>'; eventually pgrep -fx 'sleep 70199' >/dev/null
+        maia session turn interrupt $turn >/dev/null; outcome; is_gone() { ! pgrep -fx 'sleep 70199'; }; eventually is_gone >/dev/null
+        say 'RUN<<touch next>>' >/dev/null; ls next"#,
+        "interrupted\nnext",
     );
 }

@@ -109,3 +109,41 @@ fn real_agents_orchestrate_through_their_tools() {
         "completed\nclaude\ncompleted\ncodex",
     );
 }
+
+#[test]
+fn neither_a_diff_nor_a_worktree_shows_an_agent_what_it_is_denied() {
+    in_session(
+        r#"echo old-secret >secret; git add secret; git commit -qm secret; create() { echo "session_create {\"title\": \"$1\", \"arguments\": [$2], \"policy\": {$3}}"; }
+        create a '"sleep", "99"' '"snapshot": true' | mcp maia mcp --deny secret | codes; echo new-secret >secret; echo shown >plain
+        mcp maia mcp --deny secret <<<'session_diff {"session": "a"}' | jq -r '.files[].path, (.patch | test("secret"))'
+        { create b '"cat", "secret"' '"base": "HEAD"'; echo 'session_wait {"session": "b"}'; echo 'session_logs {"session": "b"}'; } |
+            mcp maia mcp --deny $PWD/secret | jq -r '.text // empty' | grep -o 'old-secret\|denied'
+        for flag in --deny=.git -xread-only; do create c '"true"' '"base": "HEAD"' | mcp maia mcp $flag | codes; done"#,
+        "ok\nplain\nfalse\ndenied\nrole_denied\nrole_denied",
+    );
+}
+
+#[test]
+fn a_coordinator_cannot_borrow_a_wider_session_a_sign_in_or_a_vendors_flags() {
+    in_session(
+        r#"gateway; puppet --permission allow; puppet --title wide --write $OUTSIDE; signed_in codex --project .
+        message() { echo "session_turn_send {\"session\": \"$1\", \"message\": \"true\"}"; }
+        { message a; message wide; echo 'session_logs {"session": "wide"}'; echo 'session_show {"session": "wide"}'; } | mcp maia mcp --env BASH_ENV=./words | codes
+        for flag in -xread-only --deny=words --permission=ask; do message a | mcp maia mcp --env BASH_ENV=./words $flag | codes; done | xargs
+        mcp maia mcp <<'END' | codes
+session_create {"arguments": ["true"], "policy": {"connection": "codex"}}
+session_create {"executor": "claude-code", "arguments": ["--allowedTools=Bash"]}
+END
+        mkdir ../other; cd ../other; git init -q; printf '%s\n' 'session_show {"session": "a"}' 'session_list {"all": true}' | mcp maia mcp | jq -c '.error.code // .items'"#,
+        "ok role_denied role_denied ok\nrole_denied role_denied role_denied\nrole_denied role_denied\n\"role_denied\"\n[]",
+    );
+}
+
+#[test]
+fn a_worker_cannot_fill_the_store_with_refusals() {
+    in_session(
+        r#"yes node_stop | head -300 | inside --role worker | codes | tr ' ' '\n' | uniq -c | xargs
+        sql "SELECT count(*) FROM receipts WHERE record LIKE '%node.stop%'""#,
+        "300 role_denied\n200",
+    );
+}

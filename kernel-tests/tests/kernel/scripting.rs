@@ -84,7 +84,7 @@ fn a_preview_expires() {
         r#"redate() { maia --json hold place --this-node --reason why --dry-run | python3 -c '
 import hashlib, hmac, json, sys, time
 reply = json.load(sys.stdin); preview = reply["result"]
-digest = hashlib.sha256(json.dumps(["hold.place", preview["input"], None], separators=(",", ":")).encode()).hexdigest()
+digest = hashlib.sha256(json.dumps(["hold.place", {key: preview["input"][key] for key in ("project", "connection", "thisNode", "reason", "stop")}, None], separators=(",", ":")).encode()).hexdigest()
 expiry, effects, _ = preview["confirmation"].split("."); assert int(expiry) <= time.time() * 1000 + 30_000
 claims = f"{int(expiry) + int(sys.argv[2])}.{effects}"
 preview["confirmation"] = claims + "." + hmac.new(bytes.fromhex(sys.argv[1]), (digest + claims).encode(), "sha256").hexdigest()
@@ -114,11 +114,45 @@ print(b"Refuse new work" in shown, os.waitstatus_to_exitcode(os.wait()[1]))' "$@
 
 #[test]
 fn every_command_has_a_schema_and_its_result_fits_it() {
-    prints(
+    maia_kernel_tests::with_model(
         r#"repository; echo results >.gitignore; git init -q --bare $OUTSIDE/r; git remote add r $OUTSIDE/r
         mkdir -p .maia/execution-profiles; echo '{"environment": {"pass": ["X"]}}' >.maia/execution-profiles/p.jsonc
         field 'commands[].name' help | while read -r name; do maia --json $name --schema; done >schemas; [ -e "$MAIA_HOME" ] || echo no Node
-        while read -r command; do maia --json $command </dev/null; done >results <<'END'
+        each() { while read -r command; do maia --json $command </dev/null; done >>results; }
+        maia --json login gateway --name g --base-url https://example.com --api-key-stdin --yes <<<"$KEY" >results
+        puppet; for decision in approve deny; do send 'ask it'; asked; each <<END
+session turn send --session a true
+session turn cancel --session a
+session turn queue a
+session approval list
+session approval show $approval
+session approval $decision $approval --yes
+session turn wait $turn
+END
+        done; send 'ask it'; asked; each <<'END'
+session turn interrupt --session a
+session turn show --session a
+session transcript a
+session stop a
+connection grant set g --yes
+connection grant list
+connection capacity set g --max-sessions 2 --yes
+connection disable g --yes
+connection enable g --yes
+connection list
+connection show g
+connection remove g --yes
+project guard set --max-depth 2 --yes
+project guard show
+skill
+terminal create --title t -- cat
+terminal list
+terminal input write t --text x
+terminal wait t --match x
+terminal read t
+terminal resize t --columns 90
+terminal signal t WINCH
+terminal close t
 session create --label a=b -- sleep 99
 session show last
 session logs last
@@ -183,6 +217,6 @@ schemas = {it["method"]: it for it in schemas}
 for schema in schemas.values(): jsonschema.Draft202012Validator.check_schema(schema["input"])
 for result in results: jsonschema.validate(result, schemas[result["command"]]["output"])
 print(sorted(set(schemas) - {it["command"] for it in results}))'; box echo --schema; maia exec echo --schema"#,
-        "no Node\n['exec', 'node.install', 'node.uninstall', 'session.exec']\n--schema\n--schema",
+        "no Node\n['exec', 'login.claude', 'login.codex', 'mcp', 'node.install', 'node.uninstall', 'session.approval.answer', 'session.exec', 'terminal.attach']\n--schema\n--schema",
     );
 }

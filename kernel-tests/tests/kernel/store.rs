@@ -15,8 +15,8 @@ fn a_store_that_is_newer_or_damaged_is_refused_untouched() {
     prints(
         r#"box true; groups=$(parent_groups); maia node stop >/dev/null
         refused() { sum=$(cat $MAIA_HOME/maia.db{,-wal} | sha256sum); refusal ps; [ "$(cat $MAIA_HOME/maia.db{,-wal} | sha256sum)" = "$sum" ] && echo untouched; }
-        sqlite3 $MAIA_HOME/maia.db '.dbconfig no_ckpt_on_close on' 'PRAGMA user_version = 99' >/dev/null; refused; ls -d $groups 2>/dev/null
-        sql 'PRAGMA user_version = 2'; field 'items | length' ps --all; maia node stop >/dev/null
+        version=$(sql 'PRAGMA user_version'); sqlite3 $MAIA_HOME/maia.db '.dbconfig no_ckpt_on_close on' 'PRAGMA user_version = 99' >/dev/null; refused; ls -d $groups 2>/dev/null
+        sql "PRAGMA user_version = $version"; field 'items | length' ps --all; maia node stop >/dev/null
         : >$MAIA_HOME/maia.db-wal; seq 9999 >$MAIA_HOME/maia.db; refused"#,
         "incompatible_store 65\nuntouched\n1\nstore_failed 70\nuntouched",
     );

@@ -120,3 +120,24 @@ fn attach_streams_and_an_executors_words_stay_text() {
         "a\\u{1b}]52;c;eA==\n  ## b\ncompleted\n## TURN completed",
     );
 }
+
+#[test]
+fn a_hold_keeps_queued_turns_waiting_and_a_message_must_be_text() {
+    with_model(
+        r#"mkfifo go; puppet --message 'read <go'; first=$(field turn.id session turn show --session a); send 'tell two'
+        { maia hold place --project . --reason r --yes >/dev/null; echo; } >go; outcome $first; field turn.state session turn show $turn
+        maia hold release last --yes >/dev/null; outcome; printf 'a\xff' | refusal session turn send --session a --prompt-stdin"#,
+        "completed\nqueued\ncompleted\ninvalid_input 64",
+    );
+}
+
+#[test]
+fn a_padded_request_is_denied_and_discarded_output_takes_the_approvals_along() {
+    with_model(
+        r#"puppet; printf '{"id": 7, "method": "session/request_permission", "params": {"toolCall": {"title": "t"}, "_meta": "%02000000d"}}\n' 0 >padded
+        send 'cat padded; until [ -s answers ]; do :; done'; outcome; field 'items | length' session approval list --all
+        send 'ask canary-prompt'; asked; maia session approval deny $approval --reason canary-reason --yes >/dev/null; outcome
+        maia session stop a >/dev/null; maia session archive a --discard-output >/dev/null; grep -rl 'canary-prompt\|canary-reason' $MAIA_HOME"#,
+        "completed\n0\ncompleted",
+    );
+}

@@ -162,7 +162,7 @@ impl Job {
                 self.signal(libc::SIGTERM, Recipient::Everyone);
                 self.signal(libc::SIGCONT, Recipient::Everyone);
             }
-            Order::KillYounger(age) => super::offspring::kill_younger(self.command, age),
+            Order::KillYounger { age, spared } => super::offspring::kill_younger(self.command, age, &spared),
             Order::Proceed => {}
         }
     }

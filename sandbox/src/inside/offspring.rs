@@ -11,8 +11,7 @@ const MOST_ROUNDS: usize = 8;
 
 struct Process {
     parent: Pid,
-    /// It runs a `session exec`, which is no work of the command's.
-    is_guest: bool,
+    name: String,
     start_ticks: u128,
 }
 
@@ -23,14 +22,10 @@ fn read(pid: Pid) -> Option<Process> {
     let (name, fields) = stat.rsplit_once(')')?;
     let fields = Vec::from_iter(fields.split_whitespace());
     let parent = Pid::from_raw(fields.get(1)?.parse().ok()?)?;
-    Some(Process {
-        parent,
-        is_guest: name.ends_with("(maia-attendant"),
-        start_ticks: fields.get(19)?.parse().ok()?,
-    })
+    Some(Process { parent, name: name.split_once('(')?.1.into(), start_ticks: fields.get(19)?.parse().ok()? })
 }
 
-pub(super) fn kill_younger(command: Pid, age: Duration) {
+pub(super) fn kill_younger(command: Pid, age: Duration, spared: &str) {
     let now = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
     let least =
         now.saturating_sub(age).as_millis() * u128::from(rustix::param::clock_ticks_per_second()) / 1000;
@@ -39,12 +34,14 @@ pub(super) fn kill_younger(command: Pid, age: Duration) {
         let pids = std::fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = pids.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
         let all = HashMap::<_, _>::from_iter(pids.filter_map(|pid| Some((pid, read(pid)?))));
+        // What a `session exec` runs is no work of the command's.
         let is_guests = |process| {
             let line = std::iter::successors(Some(process), |it: &&Process| all.get(&it.parent));
-            line.take(all.len()).any(|it| it.is_guest)
+            line.take(all.len()).any(|it| it.name == "maia-attendant")
         };
-        let doomed =
-            all.iter().filter(|(pid, it)| **pid != command && it.start_ticks >= least && !is_guests(it));
+        let doomed = all.iter().filter(|(pid, it)| {
+            **pid != command && it.name != spared && it.start_ticks >= least && !is_guests(it)
+        });
         let doomed = Vec::from_iter(doomed.map(|(pid, _)| *pid).filter(|pid| killed.insert(*pid)));
         if doomed.is_empty() {
             return;

@@ -210,7 +210,9 @@ impl Session {
 
     fn serve_executor(&mut self) {
         match self.executor.as_mut().and_then(|executor| executor.serve()) {
-            Some(Demand::KillYounger(age)) => self.order(Order::KillYounger(age)),
+            Some(Demand::KillYounger(age)) => {
+                self.order(Order::KillYounger { age, spared: maia_agents::HELPER.into() })
+            }
             Some(Demand::End(reason, why)) => {
                 let step = self.clock.stop(Cause::Executor(reason, why), GRACE);
                 self.take(step);

@@ -57,6 +57,11 @@ impl Viewer {
         detach_key: String,
     ) -> std::io::Result<Self> {
         let (flags, modes) = (rustix::fs::fcntl_getfl(&device)?, tcgetattr(&device).ok());
+        // Now, since a key that is typed at the first sight of the screen could reach the client before it has done so.
+        if let Some(mut raw) = modes.clone() {
+            raw.make_raw();
+            tcsetattr(&device, OptionalActions::Now, &raw)?;
+        }
         let (channel, mut mirror) = (ViewerChannel::new(connection), Mirror::default());
         mirror.size = size.and_then(Size::known);
         let (is_writer, unsent, notice) = Default::default();

@@ -5,7 +5,6 @@ mod attach;
 mod commands;
 mod describe;
 mod exec;
-mod mcp;
 mod node;
 mod print;
 mod top;
@@ -21,7 +20,7 @@ use crate::print::{Printer, status};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
     if let Some(status) = describe::schema_if_asked(&words) {
         return status.into();
