@@ -200,10 +200,10 @@ impl<'a> Change<'a> {
         if let Some(effects) = self.previewed.take().filter(|_| self.dry_run) {
             let (confirmation, expires_at) =
                 preview::sign(&self.service.store, &self.draft.digest, &effects)?;
-            let Effects { lines: effects, sessions } = effects;
+            let Effects { lines: effects, sessions, next_fires } = effects;
             let mut input = serde_json::json!(input);
             O::METHOD.secret_field().zip(input.as_object_mut()).map(|(name, fields)| fields.remove(name));
-            return Ok(raw(&Preview { input, effects, sessions, confirmation, expires_at }));
+            return Ok(raw(&Preview { input, effects, sessions, next_fires, confirmation, expires_at }));
         }
         let reply =
             Reply(handled.map(|result| raw(&Changed { result, receipt: self.receipt.get().cloned() })));

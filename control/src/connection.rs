@@ -92,7 +92,7 @@ async fn answer(
         user: service.node.owner_name.clone(),
         agent,
     };
-    dispatch(Call { service, connection, method, actor, principal, caller }, request).await
+    dispatch(Call { service, connection: Some(connection), method, actor, principal, caller }, request).await
 }
 
 fn read(line: &str) -> Result<(Method, Request<&RawValue>)> {

@@ -11,7 +11,7 @@ use crate::connection::{malformed, unknown_method};
 use crate::service::Call;
 use crate::{
     Result, accounts, agents, delegation, events, governor, grants, holds, node, policies, projects,
-    receipts, sessions, terminals,
+    receipts, routines, sessions, terminals,
 };
 
 pub(crate) enum Answer {
@@ -101,6 +101,14 @@ pub(crate) async fn dispatch(call: Call<'_>, request: Request<&RawValue>) -> Res
         Method::TerminalResize => asked.change(terminals::resize),
         Method::TerminalSignal => asked.change(terminals::signal),
         Method::TerminalClose => asked.change(terminals::close),
+        Method::RoutineCreate => asked.change(routines::create),
+        Method::RoutineList => asked.read(routines::list),
+        Method::RoutineShow => asked.read(routines::show),
+        Method::RoutineWait => asked.read(routines::wait),
+        Method::RoutinePause => asked.change(routines::pause),
+        Method::RoutineResume => asked.change(routines::resume),
+        Method::RoutineDisable => asked.change(routines::disable),
+        Method::RoutineRun => asked.change(routines::run),
         Method::PolicyList => asked.read(policies::list),
         Method::PolicyShow => asked.read(policies::show),
         Method::PolicyCheck => asked.read(policies::check),

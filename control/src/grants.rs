@@ -114,7 +114,7 @@ pub(crate) async fn admit(change: &Change<'_>, input: Admit) -> Result<OneGrant>
     lines.extend(adds.iter().map(|addition| format!("  {addition}")));
     lines.extend(adds.is_empty().then(|| "  do nothing that it could not do before".into()));
     lines.extend(earlier.iter().filter(|it| !is_same(it)).map(|it| format!("This replaces {}", it.id)));
-    change.confirm(Effects { lines, sessions: Vec::new() })?;
+    change.confirm(Effects::new(lines))?;
 
     let grant = change.commit(|store| {
         let grant = match earlier {
@@ -181,6 +181,7 @@ pub(crate) async fn revoke(change: &Change<'_>, input: Revoke) -> Result<OneGran
     change.confirm(Effects {
         lines,
         sessions: running.iter().map(|session| session.id.to_string()).collect(),
+        ..Effects::default()
     })?;
     put_into_effect(change, turn, change.commit(|store| retire(change, store, grant))?).await
 }

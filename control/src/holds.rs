@@ -141,6 +141,7 @@ fn add(change: &Change, input: Place) -> Result<Hold> {
     change.confirm(Effects {
         lines,
         sessions: running.iter().map(|session| session.id.to_string()).collect(),
+        ..Effects::default()
     })?;
     change.aim_at(hold.id);
     change.commit(|store| {
@@ -171,7 +172,7 @@ pub(crate) async fn release(change: &Change<'_>, input: Release) -> Result<One> 
         format!("Release {}, placed on {} for: {}", hold.id, hold.target(), hold.reason),
         "Sessions that it stopped stay stopped".into(),
     ];
-    change.confirm(Effects { lines, sessions: Vec::new() })?;
+    change.confirm(Effects::new(lines))?;
     let (released_at, released_by) = (Some(Time::now()), Some(change.actor.clone()));
     let hold = Hold { revision: hold.revision + 1, released_at, released_by, ..hold };
     change.commit(|store| {

@@ -14,10 +14,12 @@ mod grants;
 mod holds;
 mod link;
 mod node;
+mod piped;
 mod policies;
 mod preview;
 mod projects;
 mod receipts;
+mod routines;
 mod service;
 mod sessions;
 mod store;
@@ -81,6 +83,7 @@ pub fn serve(listener: UnixListener, startup: Startup) -> io::Result<()> {
         sessions::resume_reviews(service).map_err(|error| io::Error::other(error.message))?;
         spawn_local(governor::sample_for_ever(service));
         spawn_local(sessions::serve_queue(service));
+        routines::start_scheduler(service)?;
         let served = tokio::select! { failed = accept(service, listener) => failed,
         gone = service.supervisor.gone() => gone,
         () = service.live.stopped.notified() => Ok(()), };

@@ -55,6 +55,6 @@ pub(crate) async fn stop(change: &Change<'_>, input: Stop) -> Result<Stopped> {
         sessions_left: staying.len(),
     };
     staying.extend(service.live.terminals.sandboxes());
-    turn.finish(staying, change.connection.share().map_err(Error::during("keep the connection"))?).await?;
+    turn.finish(staying, change.connection().share().map_err(Error::during("keep the connection"))?).await?;
     Ok(stopped)
 }

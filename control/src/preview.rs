@@ -8,11 +8,20 @@ use sha2::Sha256;
 use crate::Result;
 use crate::store::{Store, json};
 
+#[derive(Default)]
 pub(crate) struct Effects {
     /// They name each target in full, so that a reference that has come to mean another shows as a change.
     pub(crate) lines: Vec<String>,
     /// Not bound: on a busy Node no preview could otherwise be confirmed.
     pub(crate) sessions: Vec<String>,
+    /// Not bound either.
+    pub(crate) next_fires: Vec<String>,
+}
+
+impl Effects {
+    pub(crate) fn new(lines: Vec<String>) -> Self {
+        Self { lines, ..Self::default() }
+    }
 }
 
 pub(crate) fn sign(store: &Store, input_digest: &str, effects: &Effects) -> Result<(String, Time)> {

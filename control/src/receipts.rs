@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::service::Call;
 use crate::store::{Filter, Page, Record, Store, json};
-use crate::{Result, sessions};
+use crate::{Result, routines, sessions};
 
 impl Record for Receipt {
     const TABLE: &str = "receipts";
@@ -74,6 +74,7 @@ fn find_target(call: &Call, reference: &str) -> Result<String> {
             id_of::<Connection>,
             id_of::<Turn>,
             id_of::<Approval>,
+            id_of::<routines::Stored>,
         ]
         .into_iter()
         .map(|id_of| id_of(store, reference))

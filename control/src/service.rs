@@ -18,6 +18,7 @@ use crate::agents::Digests;
 use crate::connection::Connection;
 use crate::delegation::Principal;
 use crate::governor::Rate;
+use crate::routines::Scheduler;
 use crate::sessions::{Keeper, Unrecorded};
 use crate::store::{Durability, Store};
 use crate::supervisor::Supervisor;
@@ -67,6 +68,9 @@ pub(crate) struct Live {
     pub(crate) enlisted: Notify,
     /// The queue may be able to move.
     pub(crate) room: Notify,
+    /// A Session may have left the queue.
+    pub(crate) dequeued: Notify,
+    pub(crate) scheduler: Scheduler,
     pub(crate) host_rate: RefCell<Rate>,
     pub(crate) stopped: Notify,
 }
@@ -109,7 +113,8 @@ impl Service {
 /// One request, and who made it.
 pub(crate) struct Call<'a> {
     pub(crate) service: &'static Service,
-    pub(crate) connection: &'a Connection,
+    /// `None` for what a Routine does.
+    pub(crate) connection: Option<&'a Connection>,
     pub(crate) method: Method,
     pub(crate) actor: &'a Actor,
     pub(crate) principal: Principal,
@@ -117,6 +122,10 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
+    pub(crate) fn connection(&self) -> &Connection {
+        self.connection.expect("a Routine calls no method that needs a connection")
+    }
+
     pub(crate) fn caller(&self) -> Result<Caller> {
         let missing =
             || Error::invalid("this method needs to know the caller", "add `caller`, with a folder");
@@ -138,7 +147,7 @@ impl Call<'_> {
         tokio::select! {
             biased;
             found = self.service.wait_for(deadline, look) => found,
-            _ = self.connection.hang_up() => Ok(None),
+            _ = self.connection().hang_up() => Ok(None),
         }
     }
 }

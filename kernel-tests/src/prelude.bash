@@ -130,3 +130,34 @@ keeper_of() {
     group=$(groups_of "$1" | head -1)
     ss -xlp | grep "${group##*/}" | grep -o 'pid=[0-9]*' | cut -d= -f2
 }
+
+# routine [FLAGS] -- COMMAND...: creates one called `r`, whose slot is months away.
+routine() {
+    maia routine create --name r --cron "0 0 1 $((($(date +%-m) + 5) % 12 + 1)) *" --yes "$@" >/dev/null 2>&1
+}
+
+# fire: runs `r` now, and prints how that went.
+fire() {
+    maia routine run r --yes >/dev/null && fired
+}
+
+# fired: waits for the fires of `r`, and prints the last one's outcome and any reason.
+fired() {
+    field 'fire | [.outcome, .reason // empty] | join(" ")' routine wait r
+}
+
+# set_slot WHEN: has the Node believe that the next slot of `r` is then, as `date` reads it.
+set_slot() {
+    sqlite3 -cmd '.timeout 9000' "$MAIA_HOME/maia.db" "UPDATE routines
+        SET record = json_set(record, '$.routine.nextFireAt', '$(date -ud "$1" +%FT%T.%3NZ)') WHERE name = 'r'"
+}
+
+# slot_comes: returns when the scheduler has claimed a slot of `r`.
+slot_comes() {
+    local cursor
+    cursor=$(field cursor events read --since now)
+    set_slot now
+    maia routine resume r >/dev/null
+    has_begun() { maia events read --since "$cursor" --limit 1000 | grep -q fire.began; }
+    eventually has_begun
+}

@@ -18,6 +18,7 @@ use crate::limits::{self, LimitRules, LimitSources};
 use crate::mounts;
 use crate::narrowing::gather_narrowings;
 use crate::network::settle_network;
+use crate::pin::{Pin, Shelf};
 use crate::profile::{MAX_RULES, too_many_rules};
 use crate::resolve::Context;
 use crate::terminal::{TerminalRules, settle_terminal};
@@ -35,10 +36,17 @@ pub struct Policy {
     pub(crate) agent: AgentRules,
     pub(crate) role: Option<Role>,
     pub plan: Plan,
+    /// With it, the same flags get the same profiles, whatever becomes of their files.
+    pub pin: Pin,
 }
 
 pub fn compile(host: &dyn Host, facts: &Facts, flags: &Flags) -> Result<Policy, Diagnostics> {
     let mut diagnostics = Diagnostics::default();
+    let pinned = flags.pin.as_ref().map(|pin| {
+        let remembered = facts.remembered.iter().filter(|(_, id)| pin.has_grant(id)).cloned().collect();
+        Facts { remembered, ..facts.clone() }
+    });
+    let facts = pinned.as_ref().unwrap_or(facts);
     match compile_with(Context { host, facts }, flags, &mut diagnostics) {
         Some(policy) if diagnostics.is_empty() => Ok(policy),
         _ => Err(diagnostics),
@@ -49,12 +57,14 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
     let facts = context.facts;
     let ceiling = Ceiling::load(context, diagnostics);
     let flagged = flags.to_profile(diagnostics);
-    let mut chain = Chain::follow(context, flagged.extends.as_ref(), &facts.folder, diagnostics);
+    let shelf = Shelf::new(context.host, flags.pin.as_deref());
+    let on_shelf = Context { host: &shelf, facts };
+    let mut chain = Chain::follow(on_shelf, flagged.extends.as_ref(), &facts.folder, diagnostics);
     if chain.rule_count() + flagged.rule_count() > MAX_RULES {
         diagnostics.push(&Origin::BuiltIn("the flags"), too_many_rules());
         return None;
     }
-    let narrowings = gather_narrowings(context, &mut chain, diagnostics);
+    let narrowings = gather_narrowings(context, on_shelf, &mut chain, diagnostics);
     let asked = Asked { chain: &chain, narrowings: &narrowings, flagged: &flagged, ceiling: &ceiling };
     let admitted = || narrowings.iter().filter(|it| it.is_admitted()).map(|it| &it.profile);
     // The last rule for a name wins, and the user's own come last.
@@ -118,6 +128,7 @@ fn compile_with(context: Context, flags: &Flags, diagnostics: &mut Diagnostics) 
         agent,
         role: flags.role,
         plan,
+        pin: shelf.into_pin(facts.remembered.iter().map(|(_, id)| id.clone()).collect()),
     };
     let report = policy.report();
     policy.plan.report = serde_json::to_string_pretty(&report).expect("a report is plain data");

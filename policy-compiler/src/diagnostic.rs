@@ -119,7 +119,7 @@ impl Problem {
 }
 
 /// The candidate that `word` is most likely a slip for.
-pub(crate) fn nearest<T: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
+pub fn nearest<T: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     const LONGEST_NAME: usize = 255;
     if word.len() > LONGEST_NAME {
         return None;

@@ -12,6 +12,7 @@ use crate::agent::Fit;
 use crate::diagnostic::Diagnostics;
 use crate::limits::Limit;
 use crate::network::NetworkKey;
+use crate::pin::Pin;
 use crate::profile::{PathRule, Profile, VariableRule};
 use crate::terminal;
 use crate::tree::Access;
@@ -46,6 +47,9 @@ pub struct Flags {
     /// The Node sets it.
     #[schemars(skip)]
     pub fit: Fit,
+    /// The Node sets it, for a Routine.
+    #[schemars(skip)]
+    pub pin: Option<Box<Pin>>,
 }
 
 pub(crate) fn flag_origin(name: &str, value: impl AsRef<OsStr>) -> Origin {

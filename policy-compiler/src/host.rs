@@ -41,7 +41,7 @@ pub trait Host {
     fn is_privately_readable(&self, path: &Path) -> bool;
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Entry {
     Missing,
     Folder {
@@ -51,7 +51,7 @@ pub enum Entry {
         owner: u32,
         executable: bool,
     },
-    Link(PathBuf),
+    Link(#[serde(with = "maia_plan::bytes")] PathBuf),
     /// A socket or a FIFO.
     Endpoint {
         owner: u32,

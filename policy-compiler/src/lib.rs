@@ -27,6 +27,7 @@ mod mounts;
 mod narrowing;
 mod network;
 mod paths;
+mod pin;
 mod profile;
 mod protections;
 mod proxy;
@@ -49,7 +50,7 @@ pub use agent::{Fit, Offer};
 pub use chain::{ListedProfile, ProfileSource, list_profiles};
 pub use compile::{Policy, compile};
 pub use controls::{Control, is_run_by_host};
-pub use diagnostic::{Diagnostic, Diagnostics, Location, Problem, Subject};
+pub use diagnostic::{Diagnostic, Diagnostics, Location, Problem, Subject, nearest};
 pub use errand::Errand;
 pub use explain::{Explanation, Operation, Verdict};
 pub use flags::{Flags, spell_flag};
@@ -59,6 +60,7 @@ pub use host::{
 pub use keys::schema;
 pub use limits::{change_limits, default_limits};
 pub use network::{check_grant, parse_revocation};
+pub use pin::Pin;
 pub use report::{
     ConnectionReport, Effect, LimitReport, NetworkReport, Report, RuleReport, SourceReport, SpelledRule,
     VariableReport,

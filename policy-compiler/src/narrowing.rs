@@ -145,6 +145,7 @@ fn holder_of_profiles<'a>(context: Context<'a>, root: &'a Path) -> &'a Path {
 /// Takes the narrowing part out of `chain`, and adds the profiles that apply unasked.
 pub(crate) fn gather_narrowings<'a>(
     context: Context<'a>,
+    on_shelf: Context,
     chain: &mut Chain,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Narrowing<'a>> {
@@ -160,7 +161,7 @@ pub(crate) fn gather_narrowings<'a>(
         .map(|root| (root, DEFAULT_PROFILE.as_ref()));
     for (root, name) in defaults.chain(namesakes) {
         if let Some(mut found) =
-            Chain::of_repository(context, holder_of_profiles(context, root), name, diagnostics)
+            Chain::of_repository(on_shelf, holder_of_profiles(context, root), name, diagnostics)
         {
             narrowings.extend(Narrowing::take(context, root, &mut found));
             found.sources.retain(|source| !chain.sources.contains(source));

@@ -1,6 +1,6 @@
-//! A policy in a few words, for an agent inside the Session.
+//! A policy in a few words: for a person, and for an agent inside the Session.
 
-use crate::report::{Effect, Report, SpelledRule};
+use crate::report::{Effect, Report, RuleReport, SpelledRule};
 
 /// A policy can have thousands of rules, and its reader pays for each word.
 const LONGEST_LIST: usize = 24;
@@ -12,6 +12,15 @@ A path needs a new start, with --read PATH or --write PATH. The rules that it st
 ";
 
 impl Report {
+    /// Less the system's and the toolchains'.
+    pub fn notable_files(&self) -> impl Iterator<Item = &RuleReport> {
+        self.filesystem.iter().filter(|rule| {
+            matches!(rule.access, Effect::Write | Effect::Git)
+                || rule.path == self.workspace
+                || !rule.origin.starts_with("built in")
+        })
+    }
+
     pub(crate) fn summary(&self) -> String {
         let paths = |effects: &[Effect]| {
             let rules = self.filesystem.iter().filter(|rule| effects.contains(&rule.access));

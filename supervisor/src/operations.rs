@@ -124,6 +124,7 @@ impl Supervisor {
                 Ok(policies.ledger.covers(Fact::Appeared, folder.as_path()).into())
             }
             Request::Resolve(caller, flags) => launches.resolve(policies, &caller, &flags).map(Answer::from),
+            Request::Pin(caller, flags) => policies.compile(&caller, &flags).map(|it| it.pin.into()),
             Request::Locate(caller) => policies.locate(&caller).map(Answer::from),
             Request::Measure(probe) => Ok(gauges.read(launches.tree.as_ref().ok(), &probe).into()),
             Request::Limit(flags, sandbox) => policies.change_limits(&flags).and_then(|limits| {
@@ -131,7 +132,9 @@ impl Supervisor {
             }),
             Request::Check => Ok(checks::run(launches).into()),
             Request::ListProfiles(caller) => Ok(policies.list(&caller).into()),
-            Request::ShowPolicy(caller, show) => policies.show(&caller, &show.policy).map(Answer::from),
+            Request::ShowPolicy(caller, show) => {
+                policies.compile(&caller, &show.policy).map(|it| it.report().into())
+            }
             Request::CheckPolicy(caller, check) => policies.check(&caller, check.profile).map(Answer::from),
             Request::InitPolicy(caller, init) => {
                 policies.init(&caller, init.name.as_deref()).map(|()| Done.into())

@@ -226,9 +226,9 @@ impl Policies {
         compiler::list_profiles(&self.files(caller), &self.facts_anywhere(caller))
     }
 
-    pub(crate) fn show(&mut self, caller: &Caller, flags: &Flags) -> Result<Report, Error> {
+    pub(crate) fn compile(&mut self, caller: &Caller, flags: &Flags) -> Result<compiler::Policy, Error> {
         let facts = self.situate(caller)?.facts;
-        Ok(compiler::compile(&Witness::new(&self.files(caller)), &facts, flags)?.report())
+        Ok(compiler::compile(&Witness::new(&self.files(caller)), &facts, flags)?)
     }
 
     pub(crate) fn check(&self, caller: &Caller, profile: Bytes) -> Result<Report, Error> {

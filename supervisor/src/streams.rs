@@ -1,7 +1,9 @@
 //! Shares out a launch's descriptors between the command and its keeper.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 
 use maia_api::Error;
@@ -10,6 +12,7 @@ use maia_channel::shareable_pipe;
 use maia_plan::Stream;
 use maia_sandbox::{InputView, Manner};
 use maia_supervisor_protocol::Holder;
+use rustix::fs::{MemfdFlags, SealFlags};
 
 use crate::pool::are_open;
 
@@ -57,6 +60,9 @@ impl Wiring {
                     (shareable_pipe(0o666)?, shareable_pipe(0o666)?);
                 for_keeper.extend([to_input, from_output, reader]);
                 ([Stream::Pipe; 3], vec![input, output, writer])
+            } else if let Holder::Keeper { input: Some(input), .. } = holder {
+                for_keeper.push(reader);
+                ([Stream::Pipe; 3], vec![sealed(input.as_encoded_bytes())?, writer.try_clone()?, writer])
             } else {
                 for_keeper.push(reader);
                 ([Stream::Null, Stream::Pipe, Stream::Pipe], vec![writer.try_clone()?, writer])
@@ -67,4 +73,16 @@ impl Wiring {
         for_command.push(inside.into());
         Ok(Self { manner: Manner::Background, streams, for_command, for_keeper })
     }
+}
+
+/// A pipe would have to be fed, and this is whole whatever becomes of the Node.
+fn sealed(input: &[u8]) -> io::Result<OwnedFd> {
+    let file =
+        File::from(rustix::fs::memfd_create("input", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    file.write_all_at(input, 0)?;
+    rustix::fs::fcntl_add_seals(
+        &file,
+        SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE,
+    )?;
+    Ok(file.into())
 }

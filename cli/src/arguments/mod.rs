@@ -4,6 +4,7 @@ pub(crate) mod agent;
 pub(crate) mod connection;
 pub(crate) mod policy;
 pub(crate) mod records;
+pub(crate) mod routine;
 pub(crate) mod session;
 pub(crate) mod terminal;
 
@@ -16,6 +17,7 @@ use maia_api::{Code, CommandId, Error, Method};
 use self::connection::{ConnectionCommand, LoginCommand};
 use self::policy::{Policy, PolicyCommand};
 use self::records::{EventsCommand, HoldCommand, ProjectCommand, ReceiptCommand};
+use self::routine::RoutineCommand;
 use self::session::{Listing, SessionCommand};
 use self::terminal::{Attach, TerminalCommand};
 use crate::print::{Printer, status};
@@ -86,6 +88,9 @@ pub(crate) enum Command {
     },
     #[command(about = Method::Top.summary())]
     Top,
+    /// Run commands and coding agents on a schedule
+    #[command(subcommand)]
+    Routine(RoutineCommand),
     /// See, check, write and admit Execution Profiles
     #[command(subcommand)]
     Policy(PolicyCommand),

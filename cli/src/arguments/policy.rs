@@ -175,6 +175,7 @@ impl From<Policy> for Flags {
             permission: policy.permission,
             role: policy.role,
             fit: Default::default(),
+            pin: None,
         }
     }
 }

@@ -187,7 +187,14 @@ impl Console {
         let done = Installed { steps: described.into_iter().map(|(line, _)| line).collect(), unit };
         let (digest, expires_at) = (sha256(effects.join("\n")), Time(Time::now().0 + PREVIEW_LIFE_MS));
         let confirmation = format!("{}.{digest}", expires_at.0);
-        let preview = Preview { input, effects, sessions: Vec::new(), confirmation, expires_at };
+        let preview = Preview {
+            input,
+            effects,
+            sessions: Vec::new(),
+            next_fires: Vec::new(),
+            confirmation,
+            expires_at,
+        };
         if consent.dry_run {
             return self.show_preview::<O>(&preview);
         } else if consent.confirm_stdin {

@@ -12,6 +12,7 @@ mod mcp;
 mod node;
 mod policy;
 mod records;
+mod routine;
 mod session;
 mod terminal;
 
@@ -50,6 +51,7 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
         Some(Command::Ps(listing)) => session::list(listing, console),
         Some(Command::Why { session }) => session::denials(session, console),
         Some(Command::Top) => crate::top::run(printer),
+        Some(Command::Routine(command)) => routine::run(command, console),
         Some(Command::Policy(command)) => policy::run(command, console),
         Some(Command::Login(command)) => return login::run(command, console),
         Some(Command::Connection(command)) => connection::run(command, console),

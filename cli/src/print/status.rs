@@ -16,6 +16,8 @@ pub(crate) fn of(code: Code) -> u8 {
         | Code::TurnNotQueued
         | Code::ApprovalClosed
         | Code::ApprovalRequestChanged
+        | Code::RoutineScheduleInvalid
+        | Code::RoutineIntervalTooShort
         | Code::PolicyInvalid
         | Code::ConfigurationInvalid => 64,
         Code::IncompatibleVersion | Code::IncompatibleStore | Code::UnknownMethod => 65,
@@ -36,12 +38,15 @@ pub(crate) fn of(code: Code) -> u8 {
         | Code::UndoConflict
         | Code::TurnQueueFull
         | Code::TurnFailed
+        | Code::RoutineNotActive
+        | Code::FireFailed
         | Code::ExecutorFailed
         | Code::GuardDepthExceeded
         | Code::Failed => 70,
         Code::TimedOut => 74,
         Code::Saturated
         | Code::Held
+        | Code::RoutineBusy
         | Code::StaleRevision
         | Code::StalePreview
         | Code::GuardLiveChildrenExceeded => 75,

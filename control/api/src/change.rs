@@ -14,7 +14,7 @@ pub struct Actor {
     /// Null if the Node cannot see the process.
     pub pid: Option<i32>,
     pub user: Option<String>,
-    /// Absent for a person or a script. `mcp` for `maia mcp`, or the ID of a Session that acted in its role.
+    /// Absent for a person or a script. `mcp` for `maia mcp`, or the ID of a Routine or of a Session that acted in its role.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
 }
@@ -39,6 +39,9 @@ pub struct Preview<T> {
     pub effects: Vec<String>,
     /// Sessions that it bears on now. They may differ by the time that it is confirmed.
     pub sessions: Vec<String>,
+    /// A new Routine's first fires, in RFC 3339 with its zone's offset. They too may differ by then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next_fires: Vec<String>,
     /// Confirms this input with these effects, until `expiresAt`.
     pub confirmation: String,
     pub expires_at: Time,

@@ -43,6 +43,11 @@ pub enum Code {
     GuardDepthExceeded,
     GuardLiveChildrenExceeded,
     ExecutorFailed,
+    RoutineScheduleInvalid,
+    RoutineIntervalTooShort,
+    RoutineNotActive,
+    RoutineBusy,
+    FireFailed,
     PolicyInvalid,
     ConfigurationInvalid,
     IncompatibleVersion,
@@ -84,6 +89,7 @@ impl Error {
             NodeUnavailable
                 | Saturated
                 | Held
+                | RoutineBusy
                 | StaleRevision
                 | StalePreview
                 | OutcomeUnknown

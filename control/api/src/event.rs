@@ -13,7 +13,7 @@ pub struct Event {
     pub cursor: String,
     pub time: Time,
     pub code: Happening,
-    /// The ID of the Session, Project, grant, hold, Connection, turn or approval.
+    /// The ID of the Session, Project, grant, hold, Connection, turn, approval or Routine. For a fire, its Routine's.
     pub subject: Option<String>,
     pub project_id: Option<ProjectId>,
     /// Why a Session ended.
@@ -102,6 +102,22 @@ pub enum Happening {
     ConnectionRemoved,
     #[serde(rename = "guard.set")]
     GuardSet,
+    #[serde(rename = "routine.created")]
+    RoutineCreated,
+    #[serde(rename = "routine.paused")]
+    RoutinePaused,
+    #[serde(rename = "routine.resumed")]
+    RoutineResumed,
+    #[serde(rename = "routine.disabled")]
+    RoutineDisabled,
+    #[serde(rename = "fire.began")]
+    FireBegan,
+    #[serde(rename = "fire.succeeded")]
+    FireSucceeded,
+    #[serde(rename = "fire.skipped")]
+    FireSkipped,
+    #[serde(rename = "fire.failed")]
+    FireFailed,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

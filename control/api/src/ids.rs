@@ -52,6 +52,8 @@ id!(ReceiptId, "receipt");
 id!(ConnectionId, "connection");
 id!(TurnId, "turn");
 id!(ApprovalId, "approval");
+id!(RoutineId, "routine");
+id!(FireId, "fire");
 
 /// A caller's name for one change, so that it can be retried.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -21,6 +21,7 @@ pub mod project;
 pub mod receipt;
 mod registry;
 pub mod resources;
+pub mod routine;
 pub mod session;
 pub mod terminal;
 pub mod transcript;
@@ -33,7 +34,8 @@ pub use change::{Actor, Changed, Confirmation, PREVIEW_LIFE_MS, Preview};
 pub use error::{Code, Error};
 pub use home::Home;
 pub use ids::{
-    ApprovalId, CommandId, ConnectionId, GrantId, HoldId, ProjectId, ReceiptId, SessionId, TurnId, random,
+    ApprovalId, CommandId, ConnectionId, FireId, GrantId, HoldId, ProjectId, ReceiptId, RoutineId, SessionId,
+    TurnId, random,
 };
 pub use registry::{Audience, Kind, Method, Operation};
 pub use values::{List, Span, Time, word};

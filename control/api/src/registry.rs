@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     Changed, List, agent, approval, connection, denial, event, exec, hold, network, node, policy, project,
-    receipt, resources, session, terminal, transcript, turn, work,
+    receipt, resources, routine, session, terminal, transcript, turn, work,
 };
 
 /// An operation's input.
@@ -227,6 +227,23 @@ operations! {
     TerminalClose "terminal.close" Change terminal::Close => Changed<session::One>,
         "Hang up a terminal, end all that runs in it, and forget its history";
 
+    RoutineCreate "routine.create" Confirmed routine::Create => Changed<routine::Created>,
+        "Run a command or a coding agent on a schedule, contained";
+    RoutineList "routine.list" Read routine::List => List<routine::Listed>,
+        "List this Project's Routines, newest first";
+    RoutineShow "routine.show" Read routine::Show => routine::Shown,
+        "Show a Routine, and its last 20 fires";
+    RoutinePause "routine.pause" Change routine::Pause => Changed<routine::One>,
+        "Stop a Routine from firing, until it is resumed. A Session that is running goes on";
+    RoutineResume "routine.resume" Change routine::Resume => Changed<routine::One>,
+        "Let a Routine fire again, from its next slot";
+    RoutineDisable "routine.disable" Confirmed routine::Disable => Changed<routine::One>,
+        "End a Routine for good, and forget its message and its variables";
+    RoutineRun "routine.run" Confirmed routine::Run => Changed<routine::OneFire>,
+        "Fire a Routine now, as its schedule would";
+    RoutineWait "routine.wait" Read routine::Wait => routine::OneFire,
+        "Wait until no fire of a Routine is under way, and give the last";
+
     PolicyList "policy.list" Read policy::List => List<policy::ListedProfile>,
         "List the profiles that have names";
     PolicyShow "policy.show" Read policy::Show => policy::Report,
@@ -313,6 +330,7 @@ impl Method {
             self,
             Exec | SessionCreate
                 | TerminalCreate
+                | RoutineCreate
                 | PolicyInit
                 | PolicyAdmit
                 | ProjectRegister
@@ -324,7 +342,10 @@ impl Method {
     /// Whether its input could be guessed from a plain digest, as a typed password could.
     pub fn may_carry_secret(self) -> bool {
         use Method::*;
-        matches!(self, TerminalInputWrite | SessionCreate | TurnSend | ApprovalAnswer | LoginGateway)
+        matches!(
+            self,
+            TerminalInputWrite | SessionCreate | TurnSend | ApprovalAnswer | LoginGateway | RoutineCreate
+        )
     }
 
     /// The field of its input that a preview leaves out.

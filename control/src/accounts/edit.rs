@@ -55,7 +55,11 @@ pub(super) async fn carry_out(
         lines.extend(connection.base_url.is_none().then(|| shared.into()));
     }
     change.aim_at(connection.id);
-    change.confirm(Effects { lines, sessions: seats::users(&service.store, connection.id)? })?;
+    change.confirm(Effects {
+        lines,
+        sessions: seats::users(&service.store, connection.id)?,
+        ..Effects::default()
+    })?;
     prepare(&connection)?;
     change.commit(|store| {
         if let Some(project) = grant.map(|it| it.ensure(store)).transpose()? {
@@ -150,10 +154,7 @@ pub(crate) async fn remove(change: &Change<'_>, Remove(input): Remove) -> Result
     }
     let secret =
         if connection.base_url.is_some() { "its key" } else { "its sign-in and the conversations in it" };
-    change.confirm(Effects {
-        lines: vec![format!("Delete {name} ({id}), and {secret}")],
-        sessions: Vec::new(),
-    })?;
+    change.confirm(Effects::new(vec![format!("Delete {name} ({id}), and {secret}")]))?;
     // First, so that no secret outlasts the record that tells of it.
     let (home, removed) =
         (

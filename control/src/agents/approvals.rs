@@ -144,7 +144,7 @@ fn decide(change: &Change, reference: &str, digest: Option<String>, decision: De
     if digest.is_none() || change.is_dry_run() {
         let head = format!("{verb} {id} of {}, whose digest is {}:", approval.session_id, approval.digest);
         let lines = [head].into_iter().chain(text.split('\n').map(|line| format!("  {line}"))).collect();
-        change.confirm(Effects { lines, sessions: Vec::new() })?;
+        change.confirm(Effects::new(lines))?;
     }
     let (decided_at, decided_by) = (Some(Time::now()), Some(change.actor.clone()));
     let approval = Approval { state, decision: Some(decision), decided_at, decided_by, ..approval };

@@ -12,4 +12,7 @@ pub(crate) use executable::Digests;
 pub(crate) use outfit::{Outfit, Wanted, check_wanted};
 pub(crate) use standing::{Line, absorb, advance_all, catch_up, close};
 pub(crate) use transcript::transcript;
-pub(crate) use turns::{cancel, enqueue, forget_texts, interrupt, queue, send, show as show_turn, wait};
+pub(crate) use turns::{
+    cancel, enqueue, first as first_turn, forget_texts, interrupt, pending as pending_turns, queue, send,
+    show as show_turn, wait,
+};

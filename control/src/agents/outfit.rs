@@ -3,7 +3,7 @@
 use maia_agents::{Brief, executor_arguments, interactive_arguments};
 use maia_api::agent::{Agent, Executor};
 use maia_api::session::{Create, Session};
-use maia_api::{Caller, Code, Error, Home, SessionId};
+use maia_api::{Audience, Caller, Code, Error, Home, SessionId};
 use maia_plan::Bytes;
 use maia_plan::agent::{Access, Permission, Role, Vendor};
 use maia_policy_compiler::{Fit, Flags, Report};
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::executable::Executable;
 use super::turns::check_message;
-use crate::service::Service;
+use crate::service::{Call, Service};
 use crate::{Result, accounts, delegation, text};
 
 /// With one of these alone, a program needs no account.
@@ -26,7 +26,7 @@ pub(crate) struct Wanted {
     permission: Permission,
 }
 
-pub(crate) fn check_wanted(input: &Create, is_a_persons: bool) -> Result<Option<Wanted>> {
+pub(crate) fn check_wanted(input: &Create, call: &Call) -> Result<Option<Wanted>> {
     let Some(executor) = input.executor else {
         let is_for_one = input.model.is_some() || input.message.is_some();
         let refusal = Error::invalid(
@@ -39,12 +39,15 @@ pub(crate) fn check_wanted(input: &Create, is_a_persons: bool) -> Result<Option<
         return Err(Error::invalid("an ACP agent needs its command", "give it after --"));
     }
     // One of them could turn its questions off, or its workspace's hooks on.
-    if !is_a_persons && executor.vendor().is_some() && !input.arguments.is_empty() {
+    if call.principal.audience() != Audience::Operator
+        && executor.vendor().is_some()
+        && !input.arguments.is_empty()
+    {
         return Err(delegation::denied("an agent cannot give further arguments to a vendor's executor"));
     }
     input.model.iter().try_for_each(|model| text::check_name("the model", model))?;
     input.message.as_deref().map(check_message).transpose()?;
-    let permission = if is_a_persons { Permission::Ask } else { Permission::Allow };
+    let permission = if call.actor.agent.is_none() { Permission::Ask } else { Permission::Allow };
     Ok(Some(Wanted { executor, model: input.model.clone(), permission }))
 }
 

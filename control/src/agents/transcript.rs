@@ -78,7 +78,7 @@ pub(crate) async fn transcript(call: &Call<'_>, input: Read) -> Result<Excerpt> 
         tokio::select! {
             () = news => {}
             () = sleep_until(deadline) => {}
-            _ = call.connection.hang_up() => return Ok(excerpt),
+            _ = call.connection().hang_up() => return Ok(excerpt),
         }
         if keeper.as_ref().is_none_or(|it| it.sandbox().is_none()) {
             session = service.store.get::<Kept>(id)?.session;

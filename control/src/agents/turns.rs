@@ -57,8 +57,12 @@ pub(super) fn find_executor(call: &Call, reference: &str) -> Result<Kept> {
 }
 
 /// In the order in which they run.
-pub(super) fn pending(store: &Store, session: SessionId) -> Result<Vec<Turn>> {
+pub(crate) fn pending(store: &Store, session: SessionId) -> Result<Vec<Turn>> {
     Ok(store.all(Filter::default().and("session = ?", [&session]).current(true))?.into_iter().rev().collect())
+}
+
+pub(crate) fn first(store: &Store, session: SessionId) -> Result<Option<Turn>> {
+    store.newest(Filter::default().and("seq = (SELECT min(seq) FROM turns WHERE session = ?)", [&session]))
 }
 
 pub(super) fn save(store: &Store, turn: &mut Turn, code: Happening) -> Result<()> {

@@ -94,7 +94,7 @@ pub(super) fn widening(asked: &Flags, own: &Flags) -> Option<&'static str> {
     // Each is named, so that a new one must be thought of here.
     #[rustfmt::skip]
     let Flags {
-        execution_profile, read, write, env, tmp, no_limits, net, host_port, publish, terminal_allow, connection,
+        execution_profile, read, write, env, tmp, no_limits, net, host_port, publish, terminal_allow, connection, pin,
         deny: _, memory: _, cpus: _, processes: _, timeout: _, base: _, snapshot: _, permission: _, role: _, fit: _,
     } = asked;
     let profiles = [own.execution_profile.clone().unwrap_or("workspace-write".into()), "read-only".into()];
@@ -108,6 +108,7 @@ pub(super) fn widening(asked: &Flags, own: &Flags) -> Option<&'static str> {
         ("net", adds(net, &own.net)),
         ("hostPort", adds(host_port, &own.host_port)),
         ("publish", adds(publish, &own.publish)),
+        ("pin", adds(pin.as_slice(), own.pin.as_slice())),
         ("terminalAllow", adds(terminal_allow, &own.terminal_allow)),
         ("connection", own.connection.is_some() && adds(connection.as_slice(), own.connection.as_slice())),
     ];

@@ -90,7 +90,7 @@ pub(crate) async fn set_guard(change: &Change<'_>, input: SetGuard) -> Result<Gu
             guard.max_live_children, old.max_live_children
         ),
     ];
-    change.confirm(Effects { lines, sessions: Vec::new() })?;
+    change.confirm(Effects::new(lines))?;
     change.commit(|store| {
         let mut project = meant.ensure(store)?;
         (project.guard, project.revision) = (guard, project.revision + 1);

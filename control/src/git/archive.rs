@@ -133,6 +133,11 @@ impl Site<'_> {
         update.with([now.tip.unwrap_or_default()]).must(step).await.map(drop)
     }
 
+    /// Git refuses if someone has it checked out, and then it stays.
+    pub(crate) async fn remove_branch(&self, branch: &str) -> Result<()> {
+        self.in_repository(Access::Write)?.with(["branch", "-D", "--", branch]).run().await.map(drop)
+    }
+
     /// With `branch` too, for a worktree that was never used.
     pub(crate) async fn remove_worktree(&self, branch: Option<&str>) -> Result<()> {
         let (tree, common) = (self.place.workspace.as_path(), &self.git_place()?.common);

@@ -1,25 +1,18 @@
-//! Runs one command in a sandbox, by the path that every Session takes.
+//! The Node's own git commands, each run in a sandbox.
 
 use std::ffi::OsStr;
-use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 
-use maia_api::exec::{End, Event, Input, Instruction, Output, Streams};
-use maia_api::{Caller, Code, Error, Reply, SessionId};
-use maia_channel::{Channel, JsonLines, shareable_pipe};
+use maia_api::exec::End;
+use maia_api::{Caller, Code, Error};
 use maia_plan::Bytes;
 use maia_policy_compiler::{Access, Errand};
-use maia_supervisor_protocol::{Holder, Launch, Outcome, Request, Work};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe::{Receiver, Sender};
+use maia_supervisor_protocol::Work;
 
 use crate::Result;
-use crate::link::Link;
+use crate::piped::{self, Piped};
 use crate::service::Service;
 
 const MOST_OUTPUT_BYTES: u64 = 256 << 20;
-const MOST_COMPLAINT_BYTES: u64 = 64 << 10;
 /// The command's own folder, unless it is given a work tree.
 const NOWHERE: &str = "/tmp";
 
@@ -117,78 +110,21 @@ impl<'a> Command<'a> {
         let count = self.settings.to_string();
         let Self { service, caller, errand, arguments, input, most_bytes, .. } =
             self.variable("GIT_CONFIG_COUNT", count);
-        let (ends, passed) = Ends::new().map_err(Error::during("make pipes for git"))?;
-        let streams = Streams { input: Input::Pipe, outputs: [Output::Pipe; 2] };
-        let launch = Launch {
-            session: SessionId::random(),
-            // With none, a later Node that finds the keeper makes no record of it.
-            note: String::new(),
-            caller: caller.clone(),
-            work: Work::Errand(errand),
-            arguments,
-            holder: Holder::Caller { streams, watches_files: false },
-        };
-        service.supervisor.turn().await.ask::<Outcome>(Request::Launch(launch.into()), passed).await?;
-
-        let Ends { keeper, input: mut sender, output, complaint } = ends;
-        // Git need not read all of it.
-        let feed = async move { drop(sender.write_all(&input).await) };
-        let (_, output, complaint, end) = tokio::join!(
-            feed,
-            drain(output, most_bytes),
-            drain(complaint, MOST_COMPLAINT_BYTES),
-            end_of(keeper)
-        );
-        let failed = || Error::during("read git's answer");
-        Ok(Ran {
-            has_succeeded: end? == End::Exited(0),
-            output: output.map_err(failed())?,
-            complaint: complaint.map_err(failed())?,
-        })
-    }
-}
-
-struct Ends {
-    keeper: Link<Instruction, Reply<Event>, JsonLines>,
-    input: Sender,
-    output: Receiver,
-    complaint: Receiver,
-}
-
-impl Ends {
-    /// Also returns the other ends, in the order in which a launch takes them.
-    fn new() -> io::Result<(Self, Vec<OwnedFd>)> {
-        let ((_, visit), (keeper, caller)) = (UnixStream::pair()?, UnixStream::pair()?);
-        let (input, output, complaint) =
-            (shareable_pipe(0o666)?, shareable_pipe(0o666)?, shareable_pipe(0o666)?);
-        let ends = Self {
-            keeper: Link::new(Channel::new(keeper)),
-            input: Sender::from_owned_fd(input.1)?,
-            output: Receiver::from_owned_fd(output.0)?,
-            complaint: Receiver::from_owned_fd(complaint.0)?,
-        };
-        Ok((ends, vec![visit.into(), caller.into(), input.0, output.1, complaint.1]))
-    }
-}
-
-async fn drain(pipe: Receiver, most_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.take(most_bytes).read_to_end(&mut bytes).await.map(|_| bytes)
-}
-
-async fn end_of(keeper: Link<Instruction, Reply<Event>, JsonLines>) -> Result<End> {
-    while let Ok(Some(Reply(event))) = keeper.receive().await {
-        match event {
-            Ok(Event::Ended(end)) => return Ok(end),
-            Err(error) if error.code == Code::CommandNotFound => {
-                return Err(Error::new(
-                    Code::GitFailed,
-                    error.message,
-                    "install git in /usr/bin or /usr/local/bin",
-                ));
+        match piped::start(service, caller, Work::Errand(errand), arguments)
+            .await?
+            .finish(&input, most_bytes)
+            .await
+        {
+            Ok(Piped { end, output, complaint }) => {
+                Ok(Ran { has_succeeded: end == End::Exited(0), output, complaint })
             }
-            other => drop(other?),
+            Err(error) if error.code == Code::CommandNotFound => {
+                Err(Error::new(Code::GitFailed, error.message, "install git in /usr/bin or /usr/local/bin"))
+            }
+            Err(error) if error.code == Code::SessionLost => {
+                Err(Error::new(Code::GitFailed, "the sandbox that git ran in was killed", "try again"))
+            }
+            Err(error) => Err(error),
         }
     }
-    Err(Error::new(Code::GitFailed, "the sandbox that git ran in was killed", "try again"))
 }

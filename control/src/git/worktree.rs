@@ -6,6 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use maia_api::work::Kind;
 use maia_api::{Code, Error, SessionId};
 use maia_plan::{Bytes, OwnBranch};
 use maia_policy_compiler::{Access, MadeWorktree};
@@ -39,11 +40,14 @@ impl Site<'_> {
         let common = &self.git_place()?.common;
         let commit = self.base_commit(base).await?;
         let digits = &session.to_string()[SessionId::KIND.len() + 1..][..12];
-        let branch = self.free_branch(&title.and_then(slug).unwrap_or(digits.into())).await?;
         let holder = self.service.node.home.path().join(MadeWorktree::FOLDER).join(digits);
         // Tools take a project's name from its folder's.
         let name = self.place.project.as_path().file_name().filter(|name| *name != MadeWorktree::FILE);
         let tree = holder.join(name.unwrap_or("work".as_ref()));
+        if holder.exists() {
+            self.clear_away(&holder, &tree).await?;
+        }
+        let branch = self.free_branch(&title.and_then(slug).unwrap_or(digits.into())).await?;
         fs::create_dir_all(&tree).map_err(Error::during("make a folder for the worktree"))?;
 
         let made = self.check_out(&tree, &branch, &commit).await;
@@ -62,7 +66,18 @@ impl Site<'_> {
         Ok((Place { workspace: tree.into(), git, ..self.place.clone() }, start))
     }
 
-    async fn base_commit(&self, base: &str) -> Result<String> {
+    /// A Node died while it made this worktree for a Routine's fire. Nothing has run in it.
+    async fn clear_away(&self, holder: &Path, tree: &Path) -> Result<()> {
+        let origin = fs::read(holder.join(MadeWorktree::FILE)).unwrap_or_default();
+        let branch = serde_json::from_slice(&origin).ok().map(|it: MadeWorktree| it.own.branch);
+        let place = Place { workspace: tree.into(), ..self.place.clone() };
+        Site::claim(self.service, &self.caller, &place, Kind::Worktree)
+            .await?
+            .remove_worktree(branch.as_deref())
+            .await
+    }
+
+    pub(crate) async fn base_commit(&self, base: &str) -> Result<String> {
         if let Some(commit) = self.commit_of(base).await? {
             return Ok(commit);
         }

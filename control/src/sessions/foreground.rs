@@ -60,14 +60,14 @@ struct Pending {
 /// The caller's connection, then the streams' descriptors.
 fn descriptors(change: &Change, streams: Streams) -> Result<Vec<OwnedFd>> {
     let (mut passed, expected) =
-        (change.connection.channel.borrow_mut().take_descriptors(), streams.descriptor_count());
+        (change.connection().channel.borrow_mut().take_descriptors(), streams.descriptor_count());
     if passed.len() != expected {
         return Err(Error::invalid(
             "the request is incomplete",
             format!("send {expected} descriptors with these streams"),
         ));
     }
-    passed.insert(0, change.connection.share().map_err(Error::during("pass on the connection"))?);
+    passed.insert(0, change.connection().share().map_err(Error::during("pass on the connection"))?);
     Ok(passed)
 }
 

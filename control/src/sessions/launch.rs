@@ -7,6 +7,7 @@ use maia_api::resources::Gate;
 use maia_api::session::{Create, Mode, One, Reason, Resume, Start, State};
 use maia_api::terminal::Size;
 use maia_api::{Caller, Code, Error, SessionId};
+use maia_plan::Bytes;
 use tokio::time::Instant;
 
 use super::edit::target;
@@ -38,16 +39,25 @@ async fn prepare(
     Run::prepare(change.service, caller, recipe, origin).await
 }
 
-pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
-    create_as(change, input, None).await
+/// What the Node's own callers can add to `session create`.
+#[derive(Default)]
+pub(crate) struct Making {
+    pub(crate) id: Option<SessionId>,
+    /// With a size, it is a terminal.
+    pub(crate) terminal: Option<Size>,
+    /// For a command to read.
+    pub(crate) input: Option<Bytes>,
 }
 
-/// With a size, it is a terminal.
-pub(crate) async fn create_as(change: &Change<'_>, input: Create, terminal: Option<Size>) -> Result<One> {
-    let executor = agents::check_wanted(&input, change.actor.agent.is_none())?;
+pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
+    create_as(change, input, Making::default()).await
+}
+
+pub(crate) async fn create_as(change: &Change<'_>, input: Create, making: Making) -> Result<One> {
+    let (executor, Making { id, terminal, input: fed }) = (agents::check_wanted(&input, change)?, making);
     let (service, Create { arguments, policy, title, labels, queue, message, .. }) = (change.service, input);
     if let Some(id) = change.earlier() {
-        return take_up(change, service.store.get(id)?, patience(queue)).await;
+        return take_up(change, service.store.get(id)?, queue).await;
     }
     let title = title.filter(|title| !title.is_empty());
     title.iter().try_for_each(|title| text::check_name("the title", title))?;
@@ -55,8 +65,8 @@ pub(crate) async fn create_as(change: &Change<'_>, input: Create, terminal: Opti
     let (caller, flags) = (change.caller()?, delegation::inherit(change, policy)?);
     let passed = flags.env.iter().filter(|name| caller.variable(name).is_some()).cloned().collect();
     let (id, run) = (
-        SessionId::random(),
-        prepare(change, caller, Recipe { arguments, executor, flags, passed }, terminal).await?,
+        id.unwrap_or_else(SessionId::random),
+        prepare(change, caller, Recipe { arguments, executor, flags, passed, input: fed }, terminal).await?,
     );
     delegation::check_bounds(change, &run).await?;
     let (run, tracking) = match run.wishes.base.clone() {
@@ -104,7 +114,7 @@ pub(crate) async fn resume(
 pub(crate) async fn start(change: &Change<'_>, input: Start) -> Result<One> {
     let kept = target(change, &input.session, input.expected_revision)?;
     if change.earlier().is_some() {
-        return take_up(change, kept, patience(input.queue)).await;
+        return take_up(change, kept, input.queue).await;
     }
     let (service, id) = (change.service, kept.session.id);
     let run = if kept.session.state.has_ended() { Some(prepare_again(change, &kept).await?) } else { None };
@@ -124,14 +134,14 @@ pub(crate) async fn start(change: &Change<'_>, input: Start) -> Result<One> {
 }
 
 /// Finishes what a Node that died had begun. A command that is proven never to have started is launched now.
-async fn take_up(change: &Change<'_>, kept: Kept, patience: Patience) -> Result<One> {
+pub(crate) async fn take_up(change: &Change<'_>, kept: Kept, may_queue: bool) -> Result<One> {
     let (service, id) = (change.service, kept.session.id);
     if kept.has_ended_for(Reason::Interrupted) {
         let run = prepare_again(change, &kept).await?;
         let mut kept: Kept = service.store.get(id)?;
         refuse_to_rerun(&kept)?;
         if kept.has_ended_for(Reason::Interrupted) {
-            let gate = run.admit(service, patience)?;
+            let gate = run.admit(service, patience(may_queue))?;
             service.write(Durability::Synced, |_| begin_again(service, &mut kept, &run, gate))?;
             run.launch(service, &kept);
         }

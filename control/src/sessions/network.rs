@@ -100,7 +100,7 @@ fn add(change: &Change, mut kept: Kept, rules: &[Rule], input: &Grant) -> Result
     );
     let lines =
         lines.into_iter().flat_map(|lead| [lead].into_iter().chain(rules.iter().map(|it| format!("  {it}"))));
-    change.confirm(Effects { lines: lines.collect(), sessions: Vec::new() })?;
+    change.confirm(Effects::new(lines.collect()))?;
 
     change.commit(|store| {
         let expires_at = input.duration.map(|duration| Time(Time::now().0 + duration.0.as_millis() as u64));
@@ -207,7 +207,7 @@ pub(crate) async fn revoke(change: &Change<'_>, input: Revoke) -> Result<One> {
     let mut lines = vec![format!("Take from {id}, and close its connections to:")];
     lines.extend(taken.iter().map(|it| format!("  {} ({})", it.rule, it.origin)));
     lines.push("A later run gets again what a profile gives, or the Project remembers".into());
-    change.confirm(Effects { lines, sessions: Vec::new() })?;
+    change.confirm(Effects::new(lines))?;
     if let Some(all) = allowances(&mut kept.session) {
         *all = left;
     }

@@ -72,7 +72,9 @@ pub(super) fn wait_at(store: &Store, kept: &mut Kept, gate: Gate) -> Result<()> 
 pub(crate) async fn serve_queue(service: &'static Service) {
     loop {
         let room = service.live.room.notified();
-        match take_turn(service).await {
+        let turn = take_turn(service).await;
+        service.live.dequeued.notify_waiters();
+        match turn {
             Ok(Turn::Empty) => room.await,
             Ok(Turn::Moved) => {}
             Ok(Turn::Blocked) | Err(_) => drop(tokio::time::timeout(LOOK_AGAIN, room).await),

@@ -80,15 +80,7 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn new(change: &Change, mode: Mode, folder: &Bytes, all: &[Bytes]) -> Result<Self> {
-        check_arguments(all)?;
-        let (mut arguments, mut room) = (Vec::new(), SHOWN_BYTES);
-        let arguments_truncated = all.iter().map(|argument| argument.to_string_lossy()).any(|text| {
-            let shown = &text[..text.floor_char_boundary(room)];
-            arguments.extend((room > 0).then(|| shown.to_owned()));
-            let is_cut = room == 0 || shown.len() < text.len();
-            room = room.saturating_sub(shown.len() + 1);
-            is_cut
-        });
+        let (arguments, arguments_truncated) = show_arguments(all)?;
         Ok(Self {
             mode,
             terminal: None,
@@ -171,6 +163,20 @@ impl Origin {
     }
 }
 
+/// As a record has them, and whether they were cut.
+pub(crate) fn show_arguments(all: &[Bytes]) -> Result<(Vec<String>, bool)> {
+    check_arguments(all)?;
+    let (mut arguments, mut room) = (Vec::new(), SHOWN_BYTES);
+    let arguments_truncated = all.iter().map(|argument| argument.to_string_lossy()).any(|text| {
+        let shown = &text[..text.floor_char_boundary(room)];
+        arguments.extend((room > 0).then(|| shown.to_owned()));
+        let is_cut = room == 0 || shown.len() < text.len();
+        room = room.saturating_sub(shown.len() + 1);
+        is_cut
+    });
+    Ok((arguments, arguments_truncated))
+}
+
 pub(super) fn check_arguments(arguments: &[Bytes]) -> Result<()> {
     if arguments.is_empty() {
         Err(Error::invalid("there is no command", "give a program and its arguments"))
@@ -193,7 +199,7 @@ fn note_peak(store: &Store, command: &str, usage: &Usage) -> Result<()> {
 }
 
 /// Returns its digest.
-pub(super) fn keep_policy(store: &Store, policy: &str) -> Result<String> {
+pub(crate) fn keep_policy(store: &Store, policy: &str) -> Result<String> {
     let digest = sha256(policy);
     store.run("INSERT OR IGNORE INTO policies VALUES (?, ?)", [&digest, policy]).map(|()| digest)
 }
@@ -320,7 +326,7 @@ impl Kept {
         Err(Error::new(Code::WorkspaceRefused, message, "create a new Session"))
     }
 
-    pub(super) fn has_ended_for(&self, reason: Reason) -> bool {
+    pub(crate) fn has_ended_for(&self, reason: Reason) -> bool {
         self.session.end.as_ref().is_some_and(|end| end.reason == reason)
     }
 }

@@ -78,7 +78,7 @@ async fn review(service: &Service, kept: Kept) -> Result<()> {
     })
 }
 
-async fn survey(service: &Service, workspace: &Bytes, policy: Report) -> Result<Vec<Bytes>> {
+pub(crate) async fn survey(service: &Service, workspace: &Bytes, policy: Report) -> Result<Vec<Bytes>> {
     let writable = policy.filesystem.iter().filter(|rule| rule.access == Effect::Write);
     // A report spells a path as text.
     let spelled =

@@ -32,6 +32,7 @@ pub(crate) struct Recipe {
     pub(crate) flags: Flags,
     /// The variables that the flags passed, and that were set.
     pub(super) passed: Vec<Bytes>,
+    pub(super) input: Option<Bytes>,
 }
 
 impl Recipe {
@@ -200,7 +201,8 @@ impl Run {
                 let (note, seat) =
                     (origin.note(&caller, &recipe.flags), origin.connection.map(|it| it.to_string()));
                 let work = Work::Session { flags: recipe.flags.into(), is_recorded, seat, busy: Vec::new() };
-                let holder = Holder::Keeper { run, recorded: resolved, terminal, executor };
+                let holder =
+                    Holder::Keeper { run, recorded: resolved, terminal, executor, input: recipe.input };
                 let request =
                     Request::Launch(Launch { session, note, caller, work, arguments, holder }.into());
                 let turn = service.supervisor.turn().await;

@@ -5,7 +5,7 @@ use maia_api::session::One;
 use maia_api::work::{Diff, Differences, Kind, Push, Pushed, Undo};
 use maia_api::{Caller, Code, Error, SessionId, word};
 
-use maia_supervisor_protocol::Request;
+use maia_supervisor_protocol::{Place, Request};
 
 use super::edit::target;
 use super::neighbours::writers;
@@ -102,8 +102,7 @@ pub(crate) async fn undo(change: &Change<'_>, input: Undo) -> Result<One> {
         if effects.is_empty() {
             return Err(wrong_state(id, "has left nothing to undo", "`maia session diff` shows what it did"));
         }
-        change
-            .confirm(Effects { lines: [lead].into_iter().chain(effects).collect(), sessions: Vec::new() })?;
+        change.confirm(Effects::new([lead].into_iter().chain(effects).collect()))?;
         (tracking.undo, tracking.is_undone) = (Some(site.foresee(&plan).await?), !tracking.is_undone);
         change.commit(|store| {
             let mut kept: Kept = store.get(id)?;
@@ -148,12 +147,7 @@ pub(crate) async fn push(change: &Change<'_>, input: Push) -> Result<Pushed> {
     }
     let has_worktree = tracking.kind == Kind::Worktree && kept.session.workspace.as_path().exists();
     let has_uncommitted = has_worktree && site.stage_all().await.ok() != Some(site.tree_of(&commit).await?);
-    let there = Caller { folder: tracking.place.checkout.clone(), identity: None, ..caller.clone() };
-    if is_sessions_own(service, &service.supervisor.ask(Request::Locate(there)).await?).await? {
-        let message = "the repository appeared while a Session ran, and its settings could have git run anything with your credentials";
-        return Err(Error::new(Code::WorkspaceRefused, message, "read its .git/config, and push with git"));
-    }
-    let remote = Remote::find(&caller, &tracking.place, input.remote, &branch).await?;
+    let remote = find_remote(service, &caller, &tracking.place, input.remote, &branch).await?;
     if change.earlier().is_none() {
         let lead = format!(
             "Push {commit} of {id} to the branch {branch} of {} ({})",
@@ -163,7 +157,7 @@ pub(crate) async fn push(change: &Change<'_>, input: Push) -> Result<Pushed> {
         let mut lines = [vec![lead], site.outgoing(&commit, &remote.name).await?].concat();
         lines.extend(has_uncommitted.then(|| "Leave out the changes that it has not committed".into()));
         drop(site);
-        change.confirm(Effects { lines, sessions: Vec::new() })?;
+        change.confirm(Effects::new(lines))?;
         // First, since pushing the same commit again does nothing.
         remote.push(&commit, &branch).await?;
         change.commit(|store| store.tell(Happening::SessionPushed, id, Some(kept.session.project_id)))?;
@@ -175,6 +169,36 @@ pub(crate) async fn push(change: &Change<'_>, input: Push) -> Result<Pushed> {
         commit,
         has_uncommitted,
     })
+}
+
+pub(crate) async fn find_remote<'a>(
+    service: &Service,
+    caller: &'a Caller,
+    place: &'a Place,
+    wanted: Option<String>,
+    branch: &str,
+) -> Result<Remote<'a>> {
+    let there = Caller { folder: place.checkout.clone(), identity: None, ..caller.clone() };
+    if is_sessions_own(service, &service.supervisor.ask(Request::Locate(there)).await?).await? {
+        let message = "the repository appeared while a Session ran, and its settings could have git run anything with your credentials";
+        return Err(Error::new(Code::WorkspaceRefused, message, "read its .git/config, and push with git"));
+    }
+    Remote::find(caller, place, wanted, branch).await
+}
+
+/// The last commit on its worktree's branch, unless that is still where it began.
+pub(crate) async fn new_tip(service: &Service, id: SessionId) -> Result<Option<String>> {
+    let (_, Tracking { branch, before, .. }, site) = claim(service, id).await?;
+    Ok(site.tip_of(&branch.unwrap_or_default()).await?.filter(|tip| Some(tip) != before.commit.as_ref()))
+}
+
+/// For an archived worktree. Its branch goes if it has nothing new, or nothing beyond what was `pushed`.
+pub(crate) async fn drop_branch(service: &Service, id: SessionId, pushed: Option<&String>) -> Result<()> {
+    if new_tip(service, id).await?.is_some_and(|tip| Some(&tip) != pushed) {
+        return Ok(());
+    }
+    let (_, Tracking { branch, .. }, site) = claim(service, id).await?;
+    site.remove_branch(&branch.unwrap_or_default()).await
 }
 
 /// For an ended Session that is about to be archived. It cannot be started while the result is held.

@@ -26,6 +26,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/1.sql")),
     M::up(include_str!("../../migrations/2.sql")),
     M::up(include_str!("../../migrations/3.sql")),
+    M::up(include_str!("../../migrations/4.sql")),
 ];
 /// More than the log holds between checkpoints, so that stops and ends can be recorded on a full disk.
 const LOG_ROOM_BYTES: u64 = 6 << 20;

@@ -25,7 +25,7 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<One> {
     sessions::create_as(
         change,
         session::Create { arguments, policy, queue, title, labels, ..Default::default() },
-        Some(size),
+        sessions::Making { terminal: Some(size), ..Default::default() },
     )
     .await
 }

@@ -34,7 +34,7 @@ async fn within<T>(
     tokio::select! {
         biased;
         done = work => done.map(Some),
-        _ = call.connection.hang_up() => Ok(None),
+        _ = call.connection().hang_up() => Ok(None),
         () = tokio::time::sleep(limit.map(|it| it.0).unwrap_or_default()), if limit.is_some() => Ok(None),
     }
 }

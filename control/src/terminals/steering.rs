@@ -122,11 +122,11 @@ pub(crate) async fn attach(
         newest_running(change)?.filter(|_| terminal == "last").map_or(terminal, |id| id.to_string());
     let (service, kept) = (change.service, running(change, &terminal, None)?);
     text::check_name("the detach key", &detach_key)?;
-    let passed = change.connection.channel.borrow_mut().take_descriptors();
+    let passed = change.connection().channel.borrow_mut().take_descriptors();
     let [device] = &passed[..] else {
         return Err(Error::invalid("the request is incomplete", "send one descriptor, to draw on"));
     };
-    let connection = change.connection.share().map_err(Error::during("pass on the connection"))?;
+    let connection = change.connection().share().map_err(Error::during("pass on the connection"))?;
     let request = Request::Attach { role, size, detach_key };
     ask::<Done>(service, &kept, request, &[connection.as_fd(), device.as_fd()]).await?;
     // Even a full disk must not keep a person from their terminal.

@@ -30,6 +30,7 @@ mod policy;
 mod projects;
 mod recovery;
 mod redraws;
+mod routines;
 mod scripting;
 mod sessions;
 mod snapshots;

@@ -153,6 +153,14 @@ terminal read t
 terminal resize t --columns 90
 terminal signal t WINCH
 terminal close t
+routine create --name r --cron @yearly --yes -- true
+routine run r --yes
+routine wait r
+routine list
+routine show r
+routine pause r
+routine resume r
+routine disable r --yes
 session create --label a=b -- sleep 99
 session show last
 session logs last

@@ -11,7 +11,7 @@ use maia_channel::Channel;
 use maia_plan::agent::{Account, Permission};
 use maia_plan::network::Rule;
 use maia_plan::{Bytes, LiveLimits, Usage, Wishes};
-use maia_policy_compiler::{Admission, Errand, Flags, Offer, Settings};
+use maia_policy_compiler::{Admission, Errand, Flags, Offer, Pin, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::terminal::Opening;
@@ -70,6 +70,7 @@ pub enum Request {
     Locate(Caller),
     /// What a launch would get, without launching.
     Resolve(Caller, Flags),
+    Pin(Caller, Flags),
     /// Comes with the keeper's end of its first visit, then those that [`Holder`] names.
     Launch(Box<Launch>),
     Survey(Survey),
@@ -101,6 +102,7 @@ pub enum Answer {
     Examined(Examined),
     Place(Place),
     Foreseen(Foreseen),
+    Pin(Pin),
     Reading(Reading),
     Limits(LiveLimits),
     Launch(Outcome),
@@ -199,7 +201,14 @@ pub enum Holder {
     /// Comes with the caller's connection, then the streams' descriptors.
     Caller { streams: Streams, watches_files: bool },
     /// Comes with the output file, then an executor's transcript. The launch is refused unless it gets what has been `recorded`.
-    Keeper { run: u32, recorded: Resolved, terminal: Option<Opening>, executor: Option<Box<Brief>> },
+    /// `input` is for a command that is no terminal and no executor.
+    Keeper {
+        run: u32,
+        recorded: Resolved,
+        terminal: Option<Opening>,
+        executor: Option<Box<Brief>>,
+        input: Option<Bytes>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -19,7 +19,7 @@ fn quoted(text: &str) -> String {
     text.split_terminator('\n').map(|line| format!("  {}\n", plain(line))).collect()
 }
 
-fn tokens(tokens: Option<Tokens>) -> String {
+pub(super) fn tokens(tokens: Option<Tokens>) -> String {
     or_blank(tokens.map(|Tokens { input, cached_input, output }| {
         format!("{input} in{}, {output} out", or_blank(cached_input.map(|it| format!(" ({it} cached)"))))
     }))

@@ -7,6 +7,7 @@ pub(crate) mod node;
 pub(crate) mod policy;
 pub(crate) mod records;
 pub(crate) mod resources;
+pub(crate) mod routine;
 pub(crate) mod session;
 pub(crate) mod work;
 
@@ -83,5 +84,7 @@ fn or_blank(value: Option<impl ToString>) -> String {
 pub(crate) fn preview<T>(preview: &Preview<T>) -> String {
     let running: Vec<_> = preview.sessions.iter().map(short).collect();
     let running = (!running.is_empty()).then(|| format!("Running there now: {}", running.join(", ")));
-    preview.effects.iter().chain(&running).map(|effect| plain(effect) + "\n").collect()
+    let fires =
+        (!preview.next_fires.is_empty()).then(|| format!("Next fires: {}", preview.next_fires.join(", ")));
+    preview.effects.iter().chain(&running).chain(&fires).map(|effect| plain(effect) + "\n").collect()
 }

@@ -1,6 +1,6 @@
 use maia_api::session::{End, Enforcement, Listed, Reason, Session, Shown};
 use maia_api::word;
-use maia_policy_compiler::{Effect, Report};
+use maia_policy_compiler::Report;
 use nix::sys::signal::Signal;
 
 use super::{actor, age, fields, line, listing, or_blank, resources, short};
@@ -98,18 +98,9 @@ fn network(session: &Session, Report { network, .. }: &Report) -> Vec<(&'static 
 }
 
 /// What is particular to it. `--json` has every rule.
-fn grants(policy: &Report) -> Vec<(&'static str, String)> {
+pub(super) fn grants(policy: &Report) -> Vec<(&'static str, String)> {
     let sources = policy.sources.iter().map(|it| ("From", format!("{}, sha256 {}", it.file, it.digest)));
-    let is_notable = |rule: &&maia_policy_compiler::RuleReport| {
-        matches!(rule.access, Effect::Write | Effect::Git)
-            || rule.path == policy.workspace
-            || !rule.origin.starts_with("built in")
-    };
-    let rules = policy
-        .filesystem
-        .iter()
-        .filter(is_notable)
-        .map(|it| ("Files", format!("{} {}", word(it.access), it.path)));
+    let rules = policy.notable_files().map(|it| ("Files", format!("{} {}", word(it.access), it.path)));
     let scratch = policy
         .limits
         .iter()

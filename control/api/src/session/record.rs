@@ -122,7 +122,7 @@ pub struct Paused {
 #[serde(rename_all = "camelCase")]
 pub struct StopOrder {
     pub by: Actor,
-    /// `session.stop`, `hold.place` or `node.stop`.
+    /// `session.stop`, `hold.place`, `node.stop`, or what took a Routine's fire out of the queue.
     pub method: String,
     pub hold_id: Option<HoldId>,
     pub at: Time,
