@@ -22,7 +22,7 @@ const STARTS: usize = 60;
 /// About what a coding agent sends in the middle of a conversation.
 const REQUEST_BYTES: usize = 100_000;
 
-fn now_ms() -> f64 {
+pub(crate) fn now_ms() -> f64 {
     UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() * 1000.0
 }
 

@@ -11,6 +11,7 @@ mod launch;
 mod network;
 mod processes;
 mod rig;
+mod routines;
 mod sessions;
 mod terminals;
 mod timing;
@@ -23,7 +24,7 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 19] = [
+const SECTIONS: [Section; 21] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
@@ -40,6 +41,8 @@ const SECTIONS: [Section; 19] = [
     ("echo", terminals::echo),
     ("scripting", terminals::scripting),
     ("agents", agents::overheads),
+    ("fires", routines::punctuality),
+    ("routines", routines::many),
     ("many", governor::many_sessions),
     ("storm", governor::under_storms),
     ("idle", idle::idle_node),

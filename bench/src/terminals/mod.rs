@@ -76,25 +76,29 @@ fn total(fleet: &Fleet, file: &str, key: &str) -> Result<u64> {
 
 pub(crate) fn memory(_: &Rig) -> Result {
     println!(
-        "| Lines | Maia, KiB for each terminal | tmux | Maia over tmux | Maia, with a tenth of the idle Node | tmux, of its idle server |"
+        "| Lines | Maia, KiB for each terminal | tmux | Maia over tmux | Maia, with a tenth of the idle Node | tmux, of its idle server | Maia, less the pages of programs |"
     );
-    println!("|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|");
     for lines in [0, 2000, 50_000] {
         let measure = |host| {
             let mut fleet = Fleet::new(host, lines.max(2000))?;
             fs::write(fleet.folder.join("load"), loads::log(lines))?;
             sleep(SETTLE);
-            let before = total(&fleet, "smaps_rollup", "Pss:")?;
+            let read = |fleet: &Fleet| ["Pss:", "Pss_Anon:"].map(|key| total(fleet, "smaps_rollup", key));
+            let [before, own_before] = read(&fleet);
             fleet.open(TERMINALS)?;
             fleet.run("cat load")?;
             sleep(SETTLE);
-            let after = total(&fleet, "smaps_rollup", "Pss:")?;
-            Result::Ok([after.saturating_sub(before), after].map(|it| it as f64 / TERMINALS as f64))
+            let [after, own] = read(&fleet);
+            let (after, own) = (after?, own?.saturating_sub(own_before?));
+            Result::Ok([after.saturating_sub(before?), after, own].map(|it| it as f64 / TERMINALS as f64))
         };
-        let ([maia, with_node], [tmux, with_server]) = (measure(Host::Maia)?, measure(Host::Tmux)?);
+        let ([maia, with_node, own], [tmux, with_server, _]) = (measure(Host::Maia)?, measure(Host::Tmux)?);
         // An empty terminal of tmux's can fit in memory that its server had already.
         let ratio = if tmux >= 1.0 { format!("{:.2}", maia / tmux) } else { "none".into() };
-        println!("| {lines} | {maia:.0} | {tmux:.0} | {ratio} | {with_node:.0} | {with_server:.0} |");
+        println!(
+            "| {lines} | {maia:.0} | {tmux:.0} | {ratio} | {with_node:.0} | {with_server:.0} | {own:.0} |"
+        );
     }
     println!();
     Ok(())

@@ -24,6 +24,7 @@ fn maia_builds_itself_and_runs_its_policy_compilers_tests() {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     succeeds(&format!(
         "tar -C '{}' --exclude ./target --exclude ./.git -c . | tar -x; git init -q
+        mkdir -p .cargo; printf '[profile.dev]\\ndebug = false\\nincremental = false\\n' >>.cargo/config.toml
         box cargo build --offline; box target/debug/maia version
         box cargo test --offline --package maia-policy-compiler | grep 'ok. [1-9]'",
         repository.display()

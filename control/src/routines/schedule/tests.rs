@@ -45,7 +45,7 @@ fn a_year_of_fires_is_systemds_but_where_the_clocks_change() {
         ("15 */6 * * MON-FRI", "Mon..Fri *-*-* 00/6:15"),
         ("0 9  * * 7", "Sun 09:00"),
         ("59 23 31 * *", "*-*-31 23:59"),
-        ("10,40 * * 3,4,10,11 *", "*-03,04,10,11-* *:10,40"),
+        ("10,40 0-3 * * SUN", "Sun 00..03:10,40"),
     ];
     for (zone, (expression, calendar)) in ZONES.into_iter().flat_map(|zone| schedules.map(|it| (zone, it))) {
         let schedule = Schedule::new(expression, zone).unwrap();
