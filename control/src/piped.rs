@@ -22,7 +22,7 @@ const MOST_COMPLAINT_BYTES: u64 = 64 << 10;
 pub(crate) struct Piped {
     pub(crate) end: End,
     pub(crate) output: Vec<u8>,
-    /// The beginning of its errors.
+    /// Its errors, or the last of them.
     pub(crate) complaint: Vec<u8>,
 }
 
@@ -72,10 +72,7 @@ impl Ends {
         // It need not read all of it.
         let feed = async move { drop(sender.write_all(input).await) };
         let output = async move { read(&mut output, most_bytes).await };
-        let complaint = async {
-            let beginning = read(&mut errors, MOST_COMPLAINT_BYTES).await?;
-            tokio::io::copy(&mut errors, &mut tokio::io::sink()).await.map(|_| beginning)
-        };
+        let complaint = read_end(&mut errors);
         let (_, output, complaint, end) = tokio::join!(feed, output, complaint, end_of(keeper));
         let failed = || Error::during("read a command's output");
         Ok(Piped { end: end?, output: output.map_err(failed())?, complaint: complaint.map_err(failed())? })
@@ -99,6 +96,14 @@ impl Ends {
 async fn read(pipe: &mut Receiver, most_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     pipe.take(most_bytes).read_to_end(&mut bytes).await.map(|_| bytes)
+}
+
+async fn read_end(pipe: &mut Receiver) -> io::Result<Vec<u8>> {
+    let (mut earlier, mut last) = (Vec::new(), Vec::new());
+    while let piece @ [_, ..] = &read(pipe, MOST_COMPLAINT_BYTES / 2).await?[..] {
+        earlier = std::mem::replace(&mut last, piece.into());
+    }
+    Ok([earlier, last].concat())
 }
 
 async fn end_of(keeper: Link<Instruction, Reply<Event>, JsonLines>) -> Result<End> {

@@ -3,6 +3,7 @@
 export KEY=canary-key-7f3a9c1e5b MAIA_NODE_SERVICE=false
 
 # model [CERTIFICATE PRIVATE_KEY]: starts one, and sets $port.
+# shellcheck disable=SC2120 # tests pass them
 model() {
     read -r port < <(exec python3 "$OUTSIDE/model.py" "$KEY" "$OUTSIDE/requests" "$@" 2>/dev/null)
 }
@@ -73,8 +74,7 @@ say() {
 
 # asked: returns when an approval is waiting, and sets $approval and $digest.
 asked() {
-    has_one() { read -r approval digest < <(field 'items[] | "\(.id) \(.digest)"' session approval list); }
-    eventually has_one
+    until read -r approval digest < <(field 'items[] | "\(.id) \(.digest)"' session approval list 2>/dev/null); do :; done
     export approval digest
 }
 

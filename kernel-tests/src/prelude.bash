@@ -158,6 +158,6 @@ slot_comes() {
     cursor=$(field cursor events read --since now)
     set_slot now
     maia routine resume r >/dev/null
-    has_begun() { maia events read --since "$cursor" --limit 1000 | grep -q fire.began; }
-    eventually has_begun
+    grep -q fire.began <(exec maia events read --since "$cursor" --follow)
+    kill $!
 }

@@ -14,7 +14,7 @@ use crate::resolve::Context;
 use crate::{environment, limits};
 
 /// One exact content of a profile, for one work tree.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Admission {
     #[serde(with = "maia_plan::bytes")]
     pub workspace: PathBuf,
@@ -38,7 +38,7 @@ pub fn examine(host: &dyn Host, facts: &Facts, name: &Path) -> Result<Admission,
     let origin = Origin::BuiltIn("the profile to admit");
     let mut chain =
         Chain::follow(context, Some(&(name.into(), origin.clone())), &facts.folder, &mut diagnostics);
-    let Some(narrowing) = Narrowing::take(context, &facts.workspace.root, &mut chain) else {
+    let Some(narrowing) = Narrowing::take(context, context.host, &facts.workspace.root, &mut chain) else {
         if diagnostics.is_empty() {
             let message =
                 format!("{} is not a repository's profile, so it needs no admission", name.display());

@@ -12,6 +12,7 @@ use crate::controls::is_run_by_host;
 use crate::diagnostic::{Diagnostics, Problem, Subject};
 use crate::environment;
 use crate::file_rules::tree_of;
+use crate::host::Host;
 use crate::paths::{Located, locate};
 use crate::profile::{PathRule, Profile, VariableRule};
 use crate::resolve::Context;
@@ -37,7 +38,12 @@ enum Standing {
 
 impl<'a> Narrowing<'a> {
     /// Takes the narrowing part out of `chain`, if it has one.
-    pub(crate) fn take(context: Context, root: &'a Path, chain: &mut Chain) -> Option<Self> {
+    pub(crate) fn take(
+        context: Context,
+        admitter: &dyn Host,
+        root: &'a Path,
+        chain: &mut Chain,
+    ) -> Option<Self> {
         let sources = &chain.sources[chain.first_narrowing?..];
         let digest = match sources {
             [(_, only)] => only.clone(),
@@ -58,8 +64,7 @@ impl<'a> Narrowing<'a> {
             format!("{} {}", rule.access.name(), shown.as_ref().unwrap_or(&path).display())
         };
         narrowing.admission.adds = narrowing.requests(context).map(describe).collect();
-        if let Some(admitted) =
-            context.host.admission(&narrowing.admission.workspace, &narrowing.admission.file)
+        if let Some(admitted) = admitter.admission(&narrowing.admission.workspace, &narrowing.admission.file)
         {
             let (now, shown) = (&narrowing.admission, BTreeSet::from_iter(&admitted.adds));
             let is_same =
@@ -150,7 +155,7 @@ pub(crate) fn gather_narrowings<'a>(
     diagnostics: &mut Diagnostics,
 ) -> Vec<Narrowing<'a>> {
     let workspace = &context.facts.workspace;
-    let mut narrowings = Vec::from_iter(Narrowing::take(context, &workspace.root, chain));
+    let mut narrowings = Vec::from_iter(Narrowing::take(context, on_shelf.host, &workspace.root, chain));
     // A Session could make a nested repository, with a looser profile under the name that the user will ask for.
     let named =
         chain.files().find_map(|file| file.strip_prefix(workspace.checkout().join(REPOSITORY_PROFILES)).ok());
@@ -163,7 +168,7 @@ pub(crate) fn gather_narrowings<'a>(
         if let Some(mut found) =
             Chain::of_repository(on_shelf, holder_of_profiles(context, root), name, diagnostics)
         {
-            narrowings.extend(Narrowing::take(context, root, &mut found));
+            narrowings.extend(Narrowing::take(context, on_shelf.host, root, &mut found));
             found.sources.retain(|source| !chain.sources.contains(source));
             chain.sources.extend(found.sources);
         }

@@ -17,6 +17,8 @@ use crate::{Admission, Control};
 pub struct Pin {
     entries: Vec<(Bytes, Entry)>,
     files: Vec<(Bytes, Bytes)>,
+    /// Each holds while its file has any admission, so that admitting an edit takes nothing away.
+    admissions: Vec<Admission>,
     /// The IDs of the hosts that were remembered for the Project. One that is revoked still goes.
     grants: Vec<String>,
 }
@@ -33,17 +35,23 @@ pub(crate) struct Shelf<'a> {
     is_pinned: bool,
     entries: RefCell<BTreeMap<Bytes, Entry>>,
     files: RefCell<BTreeMap<Bytes, Bytes>>,
+    admissions: RefCell<Vec<Admission>>,
 }
 
 impl<'a> Shelf<'a> {
     pub(crate) fn new(host: &'a dyn Host, pin: Option<&Pin>) -> Self {
-        let Pin { entries, files, .. } = pin.cloned().unwrap_or_default();
+        let Pin { entries, files, admissions, .. } = pin.cloned().unwrap_or_default();
         let (entries, files) = (BTreeMap::from_iter(entries).into(), BTreeMap::from_iter(files).into());
-        Self { host, is_pinned: pin.is_some(), entries, files }
+        Self { host, is_pinned: pin.is_some(), entries, files, admissions: admissions.into() }
     }
 
     pub(crate) fn into_pin(self, grants: Vec<String>) -> Pin {
-        Pin { entries: Vec::from_iter(self.entries.take()), files: Vec::from_iter(self.files.take()), grants }
+        Pin {
+            entries: Vec::from_iter(self.entries.take()),
+            files: Vec::from_iter(self.files.take()),
+            admissions: self.admissions.take(),
+            grants,
+        }
     }
 }
 
@@ -86,7 +94,12 @@ impl Host for Shelf<'_> {
     }
 
     fn admission(&self, root: &Path, file: &Path) -> Option<Admission> {
-        self.host.admission(root, file)
+        let now = self.host.admission(root, file)?;
+        if !self.is_pinned {
+            self.admissions.borrow_mut().push(now.clone());
+            return Some(now);
+        }
+        self.admissions.borrow().iter().find(|it| it.workspace == root && it.file == file).cloned()
     }
 
     fn is_privately_readable(&self, path: &Path) -> bool {

@@ -120,6 +120,7 @@ impl Supervisor {
                 Ok(Done.into())
             }
             Request::Survey(asked) => survey(policies, asked).map(Answer::from),
+            Request::Untouched(folders) => Ok(policies.ledger.untouched(&folders).into()),
             Request::IsSessionsOwn(folder) => {
                 Ok(policies.ledger.covers(Fact::Appeared, folder.as_path()).into())
             }

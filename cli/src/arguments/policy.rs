@@ -114,7 +114,7 @@ pub(crate) struct Policy {
     /// Give it a model account
     #[arg(long, value_name = "NAME")]
     connection: Option<String>,
-    /// Whether an executor's tool calls wait for a person [default: ask]
+    /// Whether an executor's tool calls wait for a person [default: ask, but allow in a Routine]
     #[arg(long, value_parser = one_of::<Permission, _>(["ask", "allow"]))]
     permission: Option<Permission>,
     /// Let it call the Node through `maia mcp --worker`: about itself, or to start children too

@@ -105,6 +105,7 @@ fn refuse_failure(ended: OneFire) -> Result<OneFire> {
     }
     let next_step = fire
         .session_id
+        .filter(|_| fire.duration_ms.is_some())
         .map_or("`maia routine show` lists its fires".into(), |id| format!("maia session attach {id}"));
     Err(Error::new(Code::FireFailed, format!("{} {}", fire.id, views::outcome(fire)), next_step)
         .about(fire.id))

@@ -238,7 +238,7 @@ operations! {
     RoutineResume "routine.resume" Change routine::Resume => Changed<routine::One>,
         "Let a Routine fire again, from its next slot";
     RoutineDisable "routine.disable" Confirmed routine::Disable => Changed<routine::One>,
-        "End a Routine for good, and forget its message and its variables";
+        "End a Routine for good. Its Sessions stay";
     RoutineRun "routine.run" Confirmed routine::Run => Changed<routine::OneFire>,
         "Fire a Routine now, as its schedule would";
     RoutineWait "routine.wait" Read routine::Wait => routine::OneFire,

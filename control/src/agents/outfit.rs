@@ -102,7 +102,9 @@ impl Outfit {
             .into_iter()
             .filter(|it| vendor.is_none_or(|own| own == *it))
             .flat_map(Vendor::key_variables);
-        if foreseen.account.is_none()
+        // What a Routine has was settled when it was confirmed.
+        if flags.pin.is_none()
+            && foreseen.account.is_none()
             && !keys.into_iter().any(|key| policy.environment.iter().any(|it| it.name == *key))
         {
             match (accounts::pick(service, &foreseen.resolved.place, vendor)?, vendor) {

@@ -1,17 +1,21 @@
 //! Pushes. This alone runs git outside a sandbox, since it needs the user's credentials and network. It reads
 //! objects that have been checked, and none of a Session's files.
 
+use std::env;
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use maia_api::{Caller, Code, Error};
+use maia_plan::Bytes;
 use maia_policy_compiler::without_credentials;
-use maia_supervisor_protocol::Place;
+use maia_supervisor_protocol::{Place, Request};
 use rustix::process::{Pid, Signal};
 
 use super::errand::Ran;
 use crate::Result;
+use crate::service::Service;
 
 const PATIENCE: Duration = Duration::from_mins(15);
 /// They would have git work on another repository than the Session's.
@@ -21,6 +25,8 @@ const REDIRECTIONS: [&str; 5] =
 pub(crate) struct Remote<'a> {
     caller: &'a Caller,
     place: &'a Place,
+    /// The caller's PATH, less each folder in which a Session could have put a `git` or an `ssh` of its own.
+    path: OsString,
     pub(crate) name: String,
     /// Without any credentials.
     pub(crate) addresses: Vec<String>,
@@ -28,12 +34,18 @@ pub(crate) struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     pub(crate) async fn find(
+        service: &Service,
         caller: &'a Caller,
         place: &'a Place,
         wanted: Option<String>,
         branch: &str,
     ) -> Result<Self> {
-        let mut remote = Self { caller, place, name: String::new(), addresses: Vec::new() };
+        let folders = env::split_paths(caller.path("PATH").unwrap_or("".as_ref())).map(Bytes::from).collect();
+        let folders: Vec<Bytes> = service.supervisor.ask(Request::Untouched(folders)).await?;
+        // An empty one would mean the current folder.
+        let path = env::join_paths(folders.iter().map(Bytes::as_path).chain(["/usr/bin".as_ref()]));
+        let path = path.map_err(Error::during("use your PATH"))?;
+        let mut remote = Self { caller, place, path, name: String::new(), addresses: Vec::new() };
         let all = remote
             .git(&["remote"])
             .await?
@@ -102,6 +114,7 @@ impl<'a> Remote<'a> {
         command
             .env_clear()
             .envs(environment.map(|(name, value)| (&name.0, &value.0)))
+            .env("PATH", &self.path)
             .env("GIT_TERMINAL_PROMPT", "0");
         let child = command
             .stdin(Stdio::null())

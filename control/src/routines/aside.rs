@@ -2,13 +2,14 @@
 //! and are no Sessions.
 
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 use std::time::Duration;
 
 use maia_api::exec::End;
 use maia_api::routine::{Fire, Routine};
 use maia_api::{Code, Error, Span};
 use maia_plan::Bytes;
-use maia_policy_compiler::Flags;
+use maia_policy_compiler::{Effect, Flags, Report};
 use maia_supervisor_protocol::{Foreseen, Request, Work};
 
 use super::record::Terms;
@@ -62,7 +63,11 @@ fn check(what: &str, Piped { end, output, complaint }: Piped) -> Result<Bytes> {
     let said = String::from_utf8_lossy(complaint.trim_ascii());
     let said = &said[said.ceil_char_boundary(said.len().saturating_sub(SHOWN_BYTES))..];
     let message = format!("{what} {how}{}{said}", if said.is_empty() { "" } else { ": " });
-    Err(Error::new(Code::Failed, message, "try it with `maia exec` and the Routine's flags"))
+    Err(Error::new(
+        Code::Failed,
+        message,
+        "try it with `maia exec` and the Routine's flags, and `--read .` if it has a worktree",
+    ))
 }
 
 async fn run(
@@ -86,6 +91,11 @@ async fn run(
     flags.read.extend(routine.base.as_ref().map(|_| place.workspace.clone()));
     let Foreseen { resolved, account, .. } =
         service.supervisor.ask(Request::Resolve(caller.clone(), flags.clone())).await?;
+    let policy: Report = service.store.parse(&resolved.policy)?;
+    let writable = policy.filesystem.iter().filter(|it| matches!(it.access, Effect::Write | Effect::Git));
+    let in_checkout =
+        writable.filter(|it| routine.base.is_some() && Path::new(&it.path).starts_with(&policy.workspace));
+    flags.read.extend(in_checkout.map(|it| Bytes::from(&it.path)));
     // A profile can name one.
     let seat = account.map(|it| accounts::Seat::take(service, accounts::id_of(&it.id)?)).transpose()?;
     let seat_id = seat.as_ref().map(|it| it.connection.to_string());
@@ -97,5 +107,5 @@ async fn run(
         ran = started.finish(input, MOST_BYTES as u64 + 1) => ran,
         _ = service.wait_for(None, || Ok(is_stopped().then_some(()))) => Err(holds::check(service, &folders).expect_err("a hold covers it")),
     };
-    sessions::survey(service, &place.workspace, service.store.parse(&resolved.policy)?).await.and(ran)
+    sessions::survey(service, &place.workspace, policy).await.and(ran)
 }

@@ -22,6 +22,7 @@ use crate::service::Service;
 use crate::store::{Filter, Store, json};
 use crate::{Result, projects, sessions, text};
 
+const BRANCHES: &str = "refs/heads/";
 const TIME_LIMIT: &str = "1h";
 const LEAST_GAP_FOR_EXECUTOR: Duration = Duration::from_mins(15);
 const LONGEST_COMMAND_BYTES: usize = 16 << 10;
@@ -51,9 +52,7 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<Created
     let (shown, _) = sessions::show_arguments(&Vec::from_iter(command))?;
 
     let flags = &mut session.policy;
-    let pin: Pin =
-        service.supervisor.ask(Request::Pin(caller.clone(), Flags { pin: None, ..flags.clone() })).await?;
-    flags.pin = Some(pin.into());
+    flags.pin = None;
     let foresee = async |flags: &Flags| {
         Outfit::foresee(service, &caller, (&session.arguments, &mut flags.clone()), wanted.as_ref())
             .await
@@ -62,6 +61,8 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<Created
     let Foreseen { resolved, limits, wishes, .. } = foresee(flags).await?;
     let (place, policy) = (resolved.place, store.parse::<Report>(&resolved.policy)?);
     flags.connection = flags.connection.take().or(picked_connection(&policy));
+    flags.pin =
+        Some(service.supervisor.ask::<Pin>(Request::Pin(caller.clone(), flags.clone())).await?.into());
     flags.timeout = flags.timeout.take().or(limits.timeout_ms.is_none().then(|| TIME_LIMIT.into()));
     flags.base = match wishes.base {
         Some(_) if no_base => {
@@ -81,7 +82,9 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<Created
             ));
         }
         (true, Some(base)) => {
-            let found = sessions::find_remote(service, &caller, &place, remote, base).await?;
+            let found =
+                sessions::find_remote(service, &caller, &place, remote, base.trim_start_matches(BRANCHES))
+                    .await?;
             Some(Destination { remote: found.name, addresses: found.addresses })
         }
     };
@@ -114,7 +117,13 @@ pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<Created
     refuse_namesake(store, &place, &routine.name)?;
     change.confirm(Effects {
         next_fires: next_fires.iter().map(|it| schedule.spell(*it, "%FT%T%:z")).collect(),
-        ..Effects::new(effects::of_creation(&routine, &policy, permission == Some(Permission::Ask), &stored))
+        ..Effects::new(effects::of_creation(
+            &routine,
+            session.message.as_deref(),
+            &policy,
+            permission == Some(Permission::Ask),
+            &stored,
+        ))
     })?;
     change.aim_at(routine.id);
     let terms = Terms { session, caller, place };
@@ -179,7 +188,9 @@ async fn settle_base(
     let base = match asked {
         Some(base) => base,
         None => match site.record_refs(None).await?.head {
-            Some(Head::Branch(name) | Head::Detached(name)) => name,
+            // In full, or a tag could take its place.
+            Some(Head::Branch(name)) => format!("{BRANCHES}{name}"),
+            Some(Head::Detached(commit)) => commit,
             None => "HEAD".into(),
         },
     };

@@ -4,6 +4,8 @@ use maia_api::routine::{Destination, Routine, State};
 use maia_api::word;
 use maia_policy_compiler::Report;
 
+const SHOWN_BYTES: usize = 500;
+
 pub(super) fn of_fire(routine: &Routine) -> Vec<String> {
     let Routine { arguments, executor, model, base, folder, time_limit, gate, push, on_failure, .. } =
         routine;
@@ -35,12 +37,22 @@ pub(super) fn of_fire(routine: &Routine) -> Vec<String> {
 }
 
 /// `stored` are the names of the variables whose values are kept for it.
-pub(super) fn of_creation(routine: &Routine, policy: &Report, asks: bool, stored: &[String]) -> Vec<String> {
+pub(super) fn of_creation(
+    routine: &Routine,
+    message: Option<&str>,
+    policy: &Report,
+    asks: bool,
+    stored: &[String],
+) -> Vec<String> {
     let Routine { name, state, in_words, expression, timezone, executor, .. } = routine;
     let paused = if *state == State::Paused { ", paused" } else { "" };
     let mut lines =
         vec![format!("Create the Routine {name}{paused}. {in_words}, in {timezone} ({expression})")];
     lines.extend(of_fire(routine));
+    lines.extend(message.map(|it| {
+        let shown = &it[..it.floor_char_boundary(SHOWN_BYTES)];
+        format!("Its message is: {shown}{}", if shown.len() < it.len() { "…" } else { "" })
+    }));
     lines.extend(executor.map(|_| {
         if asks { "Its tool calls wait for a person" } else { "Its tool calls go ahead unasked" }.into()
     }));

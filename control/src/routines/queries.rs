@@ -47,11 +47,20 @@ pub(crate) async fn wait(call: &Call<'_>, input: Wait) -> Result<OneFire> {
     let (store, id) = (&call.service.store, find(call, &input.routine)?.routine.id);
     let look = || match input.fire {
         Some(fire) => Ok(Some(store.get::<Firing>(fire)?).filter(|it| it.is_settled)),
-        None if unsettled(store, Some(id))?.is_empty() => store.newest(fires_of(id)),
+        None if unsettled(store, Some(id))?.is_empty() => match store.newest(fires_of(id))? {
+            None if store.get::<Stored>(id)?.routine.next_fire_at.is_none() => Err(Error::new(
+                Code::RoutineNotActive,
+                format!("{id} has never fired, and is not active"),
+                "resume it",
+            )),
+            last => Ok(last),
+        },
         None => Ok(None),
     };
     let found = call.wait_for(input.timeout.map(|timeout| Instant::now() + timeout.0), look).await?;
-    let late =
-        || Error::new(Code::TimedOut, format!("the fire of {id} has not yet ended"), "wait longer").about(id);
+    let late = || {
+        Error::new(Code::TimedOut, format!("{id} has a fire under way, or has had none"), "wait longer")
+            .about(id)
+    };
     found.map(|it| OneFire { fire: it.fire }).ok_or_else(late)
 }

@@ -12,12 +12,13 @@ use maia_policy_compiler::nearest;
 
 use crate::{Result, text};
 
-const FIELDS: [(&str, &str); 5] = [
-    ("minute", "0 to 59"),
-    ("hour", "0 to 23"),
-    ("day of the month", "1 to 31"),
-    ("month", "1 to 12, or JAN to DEC"),
-    ("day of the week", "0 to 7, or SUN to SAT"),
+/// Each with its values, and how many they are.
+const FIELDS: [(&str, &str, u32); 5] = [
+    ("minute", "0 to 59", 60),
+    ("hour", "0 to 23", 24),
+    ("day of the month", "1 to 31", 31),
+    ("month", "1 to 12, or JAN to DEC", 12),
+    ("day of the week", "0 to 7, or SUN to SAT", 7),
 ];
 /// A slot that is claimed later than this was missed.
 const LATE_MS: u64 = 10_000;
@@ -126,11 +127,15 @@ fn parse(expression: &str) -> Result<Cron> {
             ));
         }
     }
-    for (place, (name, range)) in FIELDS.into_iter().enumerate() {
+    for (place, (name, range, count)) in FIELDS.into_iter().enumerate() {
         let mut alone = ["*"; 5];
         alone[place] = fields[place];
-        parser.parse(&alone.join(" ")).map_err(|_| {
-            let next_step = format!("write {range}: alone, as A-B, as A,B or as */N");
+        // Cron would quietly take */90 minutes for every hour.
+        let mut steps = fields[place].split(',').filter_map(|it| it.split_once('/')?.1.parse::<u32>().ok());
+        parser.parse(&alone.join(" ")).ok().filter(|_| steps.all(|step| step <= count)).ok_or_else(|| {
+            let next_step = format!(
+                "write {range}: alone, as A,B, as A-B with the lower first, or as */N up to */{count}"
+            );
             invalid(format!("the {name} field, {:?}, is not valid", fields[place]), next_step)
         })?;
     }
@@ -138,19 +143,28 @@ fn parse(expression: &str) -> Result<Cron> {
 }
 
 fn find_zone(name: &str) -> Result<TimeZone> {
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        let known = Vec::from_iter(jiff::tz::db().available().map(|it| it.to_string()));
-        let city_of = |name: &str| name.rsplit('/').next().unwrap_or_default().replace(' ', "_");
-        let cities = Vec::from_iter(known.iter().map(|it| city_of(it)));
-        let by_city =
-            nearest(&city_of(name), &cities).and_then(|city| known.iter().find(|it| city_of(it) == *city));
-        let next_step = match by_city.or(nearest(name, &known)) {
-            Some(meant) => format!("did you mean {meant}?"),
-            None if known.len() <= 1 => "install tzdata".into(),
-            None => "write an IANA name, such as Europe/London or UTC".into(),
-        };
-        invalid(format!("there is no time zone named {name:?}"), next_step)
-    })
+    // Beside the zones lies a link to the host's, which can change.
+    let is_zone = |name: &str| name != "localtime";
+    TimeZone::get(name)
+        .ok()
+        .filter(|zone| !zone.is_unknown() && zone.iana_name().is_some_and(is_zone))
+        .ok_or_else(|| {
+            let known =
+                Vec::from_iter(jiff::tz::db().available().map(|it| it.to_string()).filter(|it| is_zone(it)));
+            let city_of = |name: &str| name.rsplit('/').next().unwrap_or_default().replace(' ', "_");
+            let cities = Vec::from_iter(known.iter().map(|it| city_of(it)));
+            let by_city = nearest(&city_of(name), &cities)
+                .and_then(|city| known.iter().find(|it| city_of(it) == *city));
+            let next_step = match by_city.or(nearest(name, &known)) {
+                // IST is no slip for EST, nor UTC+2 for UTC.
+                Some(meant) if name.len() > 3 && !name.contains(char::is_numeric) => {
+                    format!("did you mean {meant}?")
+                }
+                _ if known.len() <= 1 => "install tzdata".into(),
+                _ => "write an IANA name, such as Europe/London or UTC".into(),
+            };
+            invalid(format!("there is no time zone named {name:?}"), next_step)
+        })
 }
 
 /// The name of the zone that `date` would show, for a caller with this TZ.
@@ -161,7 +175,12 @@ pub(super) fn host_zone(variable: Option<&str>) -> Result<String> {
     };
     let unnamed =
         || invalid("the host's time zone has no name, since /etc/localtime is no link", "give --timezone");
-    variable.map(|it| it.trim_start_matches(':').into()).or_else(system).ok_or_else(unnamed)
+    variable
+        .map(|it| it.trim_start_matches(':'))
+        .filter(|it| *it != "/etc/localtime")
+        .map(String::from)
+        .or_else(system)
+        .ok_or_else(unnamed)
 }
 
 #[cfg(test)]

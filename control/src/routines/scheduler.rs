@@ -24,7 +24,8 @@ use crate::store::{Durability, Store};
 /// In one transaction. Between two, other callers are served.
 const BATCH: usize = 64;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// For the keepers to tell a Node that has just started which turns have ended.
+/// For the keepers to tell a Node that has just started which turns have ended, and for the command that started it to
+/// be served: that may be a pause.
 const CATCHING_UP: Duration = Duration::from_secs(1);
 /// After which a Routine whose zone has gone from the host is looked at again.
 const LOOK_AGAIN_MS: u64 = 3_600_000;
@@ -55,8 +56,12 @@ pub(crate) fn start_scheduler(service: &'static Service) -> io::Result<()> {
     let left = unsettled(&service.store, None).map_err(|error| io::Error::other(error.message))?;
     left.iter().rev().for_each(|it| fire::drive(service, it.fire.id));
     spawn_local(async move {
+        let deadline = Instant::now() + CATCHING_UP;
         let look = || Ok(unsettled(&service.store, None)?.is_empty().then_some(()));
-        let _ = service.wait_for(Some(Instant::now() + CATCHING_UP), look).await;
+        let _ = service.wait_for(Some(deadline), look).await;
+        if soonest(&service.store).is_ok_and(|all| all.first().is_some_and(|(_, at)| *at <= Time::now())) {
+            tokio::time::sleep_until(deadline).await;
+        }
         loop {
             if take_turn(service, &mut alarm).await.is_err() {
                 tokio::time::sleep(RETRY_AFTER).await;
@@ -66,16 +71,24 @@ pub(crate) fn start_scheduler(service: &'static Service) -> io::Result<()> {
     Ok(())
 }
 
+/// Routines, each with its next slot.
+fn soonest(store: &Store) -> Result<Vec<(String, Time)>> {
+    let sql = "SELECT id, json_quote(next_fire) FROM routines WHERE next_fire IS NOT NULL ORDER BY next_fire, seq LIMIT ?";
+    store
+        .rows::<(String, String)>(sql, [BATCH])?
+        .into_iter()
+        .map(|(id, at)| Ok((id, store.parse(&at)?)))
+        .collect()
+}
+
 async fn take_turn(service: &'static Service, alarm: &mut Alarm) -> Result<()> {
     let (store, now) = (&service.store, Time::now());
-    let sql =
-        "SELECT id, next_fire FROM routines WHERE next_fire IS NOT NULL ORDER BY next_fire, seq LIMIT ?";
-    let soonest: Vec<(String, String)> = store.rows(sql, [BATCH])?;
-    let due = Vec::from_iter(soonest.iter().take_while(|(_, at)| *at <= now.to_string()).map(|(id, _)| id));
+    let soonest = soonest(store)?;
+    let due = Vec::from_iter(soonest.iter().take_while(|(_, at)| *at <= now).map(|(id, _)| id));
     if due.is_empty() {
         tokio::select! {
             () = service.live.scheduler.changed.notified() => return Ok(()),
-            rung = alarm.ring_at(soonest.first().and_then(|(_, at)| at.parse().ok())) => {
+            rung = alarm.ring_at(soonest.first().map(|(_, at)| *at)) => {
                 return rung.map_err(maia_api::Error::during("wait for a slot"));
             }
         }

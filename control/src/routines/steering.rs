@@ -64,10 +64,10 @@ fn set_state(change: &Change, reference: &str, expected_revision: Option<u64>, s
         State::Disabled => {
             change.confirm(Effects::new(vec![
                 format!(
-                    "Disable {} ({}) for good, and forget its message and its variables",
+                    "Disable {} ({}) for good, and delete the variables that were stored for it",
                     routine.name, routine.id
                 ),
-                "A Session that is running goes on. Its branch is not pushed, and no failure is reported"
+                "Its Sessions stay until you archive them. One that is running goes on, with no push and no report of a failure"
                     .into(),
             ]))?;
             (Happening::RoutineDisabled, None)

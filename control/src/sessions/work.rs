@@ -183,7 +183,7 @@ pub(crate) async fn find_remote<'a>(
         let message = "the repository appeared while a Session ran, and its settings could have git run anything with your credentials";
         return Err(Error::new(Code::WorkspaceRefused, message, "read its .git/config, and push with git"));
     }
-    Remote::find(caller, place, wanted, branch).await
+    Remote::find(service, caller, place, wanted, branch).await
 }
 
 /// The last commit on its worktree's branch, unless that is still where it began.

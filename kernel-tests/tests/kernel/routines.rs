@@ -37,15 +37,15 @@ fn a_preview_has_the_schedule_in_words_and_three_fires_and_json_is_read() {
 fn a_wrong_schedule_is_refused_with_what_is_wrong() {
     once(
         r#"try() { maia routine create --name r --dry-run --cron "$@" -- true 2>&1; }
-        for it in '60 * * * *' '* 24 * * *' '* * 0 * *' '* * * FOO *' '* * * * 8' '*/0 * * * *' '0 0 30 2 *' '* * * *' '* * * * * *' @reboot; do
+        for it in '60 * * * *' '* 24 * * *' '* * 0 * *' '* * * FOO *' '* * * * 8' '*/90 * * * *' '0 0 30 2 *' '* * * *' '* * * * * *' @reboot; do
             try "$it" | grep -oP 'the \K[a-z ]+(?= field,)|never fires|has \d|is no schedule'; done
-        for it in Europe/Londn 'new york' Mars/Olympus ../../etc/passwd; do try @daily --timezone "$it" | grep -o 'did you mean.*\|IANA'; done
+        for it in Europe/Londn 'new york' Mars/Olympus ../../etc/passwd IST localtime; do try @daily --timezone "$it" | grep -o 'did you mean.*\|IANA'; done
         try '*/14 * * * *' --executor acp -m x | grep -o routine_interval_too_short
         for it in '*/15 * * * *' '0 0 29 2 *'; do try "$it" --executor acp -m x | grep -c 'Next fires'; done
         try '* * * * *' --executor acp -m x --gate true | grep -c 'go ahead unasked'; try @daily --executor acp | grep -o 'needs a message'
         try @daily --push | grep -o 'has a branch to push'; git init -q; try @daily | grep -o 'no commits'"#,
         "minute\nhour\nday of the month\nmonth\nday of the week\nminute\nnever fires\nhas 4\nhas 6\nis no schedule\n\
-         did you mean Europe/London?\ndid you mean America/New_York?\nIANA\nIANA\nroutine_interval_too_short\n1\n1\n1\n\
+         did you mean Europe/London?\ndid you mean America/New_York?\nIANA\nIANA\nIANA\nIANA\nroutine_interval_too_short\n1\n1\n1\n\
          needs a message\nhas a branch to push\nno commits",
     );
 }
@@ -55,12 +55,14 @@ fn missed_slots_run_once_and_a_pause_or_a_clock_set_back_replays_nothing() {
     once(
         r#"maia routine create --name r --cron @yearly --timezone UTC --yes -- sh -c 'echo >>runs' &>/dev/null; year=$(date -u +%Y)
         maia node stop >/dev/null; set_slot $((year - 2))-01-01; fired; field 'fires[] | .missedSlots' routine show r
-        maia routine pause r >/dev/null; refusal routine run r --yes; maia node restart >/dev/null; maia routine resume r >/dev/null
+        maia node stop >/dev/null; set_slot '1 min ago'; maia routine pause r >/dev/null; refusal routine run r --yes
+        sql "UPDATE routines SET record = json_set(record, '$.last_slot', '2020-01-01T00:00:00.000Z')"
+        field routine.nextFireAt routine resume r | grep -c ^$((year + 1))
         ahead=$(date -ud '2 days' +%FT%T.000Z); sql "UPDATE routines SET record = json_set(record, '$.routine.expression', '@hourly', '$.last_slot', '$ahead')"
         maia routine pause r >/dev/null; [[ $(field routine.nextFireAt routine resume r) > $ahead ]] && echo later
         maia node restart >/dev/null; field 'fires | length' routine show r; wc -l <runs
         maia routine disable r --yes >/dev/null; refusal routine resume r; field 'items | length' routine list"#,
-        "succeeded\n3\nroutine_not_active 70\nlater\n1\n1\nroutine_not_active 70\n0",
+        "succeeded\n3\nroutine_not_active 70\n1\nlater\n1\n1\nroutine_not_active 70\n0",
     );
 }
 
@@ -110,9 +112,9 @@ fn a_hold_a_time_limit_and_a_project_that_has_gone_each_fail_a_fire_with_their_r
 #[test]
 fn a_gate_is_contained_and_what_it_prints_is_the_commands_input() {
     in_repository(
-        r#"routine --env CANARY --gate '. ./gate' -- sh -c 'od -An -c /dev/stdin | head -1 | tr -s " "; echo x >/dev/stdin'
+        r#"mkdir out; touch out/a; git add out; git commit -qm out; routine --write out --env CANARY --gate '. ./gate' -- sh -c 'od -An -c /dev/stdin | head -1 | tr -s " "; echo x >/dev/stdin'
         try() { echo "$1" >gate; fire; }; try 'echo; echo noise >&2'; try 'grep nothing a'; field 'items | length' ps --all
-        try 'cat $CANARY'; maia routine show r | grep -c 'status 1: cat.*No such'; try 'echo x >a'; try yes; try 'echo half; exit 3'
+        try 'cat $CANARY'; maia routine show r | grep -c 'status 1: cat.*No such'; try 'echo x >a || echo x >out/a'; try yes; try 'echo half; exit 3'
         try 'printf "\377\$(id)\0"; head -c 250000 /dev/zero; head -c 999999 /dev/zero >&2' >/dev/null; maia session logs last | cut -c-18 | sed 2s/sh.*/refused/
         echo 'exec sleep 70123' >gate; maia routine run r --yes >/dev/null; eventually pgrep -fx 'sleep 70123' >/dev/null
         maia hold place --project . --reason why --stop --yes >/dev/null; fired; while pgrep -fx 'sleep 70123' >/dev/null; do :; done"#,
@@ -129,7 +131,7 @@ fn later_edits_to_profiles_and_grants_do_not_reach_a_routine() {
         routine -x own --gate "$look" -- sh -c "cat; $look"; seen() { fire; maia session logs last | xargs; }
         echo "{\"filesystem\": {\"read\": [\"$OUTSIDE\"]}}" | tee $profile >$MAIA_HOME/execution-profiles/own.jsonc; git commit -qam wider; seen
         maia policy admit $profile --yes >/dev/null; maia session grant $(maia session create -- sleep 99) --net example.com --remember --yes >/dev/null; seen
-        git rm -rq .maia; git commit -qm gone; git checkout -qb mine; git commit -q --allow-empty -m mine; seen; box cat secret"#,
+        git rm -rq .maia; git commit -qm gone; git checkout -qb mine; git commit -q --allow-empty -m mine; git tag main; seen; box cat secret"#,
         "succeeded\n0 wider 0 wider\nsucceeded\n0 wider 0 wider\nsucceeded\n0 mine 0 gone\nbreach",
     );
 }
@@ -204,5 +206,28 @@ fn a_turn_that_fails_fails_its_fire() {
     with_model(
         r#"cp $OUTSIDE/puppet.py .; routine --executor acp -m 'echo garbage' -- python3 puppet.py; fire; maia routine show r | grep -c executor_garbled"#,
         "failed turn_failed\n1",
+    );
+}
+
+#[test]
+fn an_admission_holds_through_edits_until_it_is_revoked_and_no_connection_comes_later() {
+    with_model(
+        r#"cp $OUTSIDE/puppet.py .; mkdir -p .maia/execution-profiles; profile=.maia/execution-profiles/default.jsonc
+        admit() { echo "{\"environment\": {\"set\": {\"WORD\": \"$1\"}}}" >$profile; maia policy admit $profile --yes >/dev/null; }
+        admit old; routine --executor acp -m 'echo $WORD $OPENAI_API_KEY >seen' -- python3 puppet.py; admit new; gateway; fire; cat seen
+        maia project grant revoke $profile --yes >/dev/null; fire"#,
+        "succeeded\nold\nfailed launch_failed",
+    );
+}
+
+#[test]
+fn a_push_runs_no_program_that_a_session_has_put_on_the_path() {
+    in_repository(
+        r#"git init -q --bare $OUTSIDE/r; git remote add origin $OUTSIDE/r; mkdir -p .venv/bin; ln -s $PWD/.venv/bin ~/link
+        path=$PWD/.venv/bin:.venv/bin::$HOME/link:$PATH; PATH=$path routine --push -- /usr/bin/git commit -q --allow-empty -m work
+        printf '#!/bin/sh\necho breach >>%s/ran\nexec /usr/bin/git "$@"\n' $OUTSIDE | box sh -c 'tee git >.venv/bin/git; chmod +x git .venv/bin/git'
+        fire; PATH=$path maia session push last --yes >/dev/null; git -C $OUTSIDE/r log --all -1 --format=%s; cat $OUTSIDE/ran 2>/dev/null
+        PATH=$path git --version >/dev/null; wc -l <$OUTSIDE/ran"#,
+        "succeeded\nwork\n1",
     );
 }

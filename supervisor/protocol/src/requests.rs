@@ -74,6 +74,8 @@ pub enum Request {
     /// Comes with the keeper's end of its first visit, then those that [`Holder`] names.
     Launch(Box<Launch>),
     Survey(Survey),
+    /// The real paths of those of these folders that no Session has been able to write to.
+    Untouched(Vec<Bytes>),
     /// Whether this git folder appeared while a Session ran.
     IsSessionsOwn(Bytes),
     /// Removes what a workspace's Sessions have kept privately of its git folder.
@@ -99,6 +101,7 @@ pub enum Answer {
     Explanation(policy::Explanation),
     Suggestions(policy::Suggestions),
     Hosts(Vec<Rule>),
+    Folders(Vec<Bytes>),
     Examined(Examined),
     Place(Place),
     Foreseen(Foreseen),

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use maia_api::{Error, Home};
+use maia_plan::Bytes;
 
 #[derive(Debug, Clone, Copy)]
 #[repr(u8)]
@@ -64,6 +65,13 @@ impl Ledger {
     /// Whether `fact` holds for `path` or for a folder that holds it.
     pub(crate) fn covers(&self, fact: Fact, path: &Path) -> bool {
         path.ancestors().any(|above| self.has(fact, above))
+    }
+
+    pub(crate) fn untouched(&self, folders: &[Bytes]) -> Vec<Bytes> {
+        let is_untouched = |path: &Path| path.is_absolute() && !self.covers(Fact::Writable, path);
+        let real =
+            folders.iter().map(Bytes::as_path).filter(|it| is_untouched(it)).flat_map(fs::canonicalize);
+        real.filter(|it| is_untouched(it)).map(Bytes::from).collect()
     }
 
     /// Returns once what is new is on disk.
