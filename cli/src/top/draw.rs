@@ -128,7 +128,7 @@ const fn column(
 #[rustfmt::skip]
 const COLUMNS: [Column; 13] = [
     column("ID", 8, None, |row, _| row.id.to_string()["session_".len()..][..8].into()),
-    column("STATE", 8, None, |row, _| word(row.state)),
+    column("STATE", 8, None, |row, _| if row.needs_attention { "asking".into() } else { word(row.state) }),
     column("CPU", 5, Some(Order::Cpu), |row, _| percent(row.cpu_percent)),
     column("", TREND as u16, None, |row, model| model.sessions.get(&row.id).map(trend).unwrap_or_default()),
     column("MEM", 5, Some(Order::Memory), |row, _| size(row.usage.memory_bytes)),

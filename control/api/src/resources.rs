@@ -132,6 +132,8 @@ pub struct Row {
     pub title: Option<String>,
     pub arguments: Vec<String>,
     pub state: State,
+    /// Its executor waits for a person.
+    pub needs_attention: bool,
     pub started_at: Option<Time>,
     pub waiting_for: Option<Gate>,
     pub limits: LiveLimits,

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use maia_api::agent::Activity;
 use maia_api::resources::{Observe, Observed, Read, Resources, Rest, Row};
 use maia_api::session::{Session, State};
 use maia_api::{Error, Time};
@@ -127,6 +128,7 @@ fn row(service: &Service, session: Session, taken: &Sample) -> Row {
         cpu_percent: run.and_then(|run| run.cpu_percent.or_else(since_start)),
         reserved_bytes: run.map_or(0, |run| run.keeper.gauge.borrow().outstanding_bytes()),
         out_of_memory: session.out_of_memory,
+        needs_attention: session.agent.is_some_and(|it| it.activity == Some(Activity::NeedsAttention)),
         id: session.id,
         project_id: session.project_id,
         title: session.title,

@@ -3,7 +3,7 @@
 use maia_kernel_tests::{Confinement, User, World};
 
 #[track_caller]
-fn prints(script: &str, expected: &str) {
+pub(crate) fn prints(script: &str, expected: &str) {
     assert!(
         std::env::var_os("MAIA_TEST_LANDLOCK_ABI").is_some(),
         "these would harm a real host: use kernel-tests/guest/run"
@@ -80,11 +80,12 @@ fn install_makes_a_lasting_unit_and_uninstall_removes_it() {
         hold 'pause; echo alive'; unit=$(field unit node status); refusal node install
         maia node install --dry-run >/dev/null; ctl show --value -p Transient $unit
         maia --json node install --dry-run | maia node install --confirm-stdin >/dev/null; ctl is-enabled $unit; ctl show --value -p Transient $unit
+        field suggestion routine create --name r --cron @yearly --yes -- true
         pid=$(node_pid); kill -KILL $pid; until [ "$(field running node status)" = true ] && [ $(node_pid) != $pid ]; do :; done
         maia node stop >/dev/null; box true; ctl is-active $unit
         MAIA_NODE_MAX_ACTIVE_SESSIONS=3 maia node restart >/dev/null; field 'gates[0].required + 0' node resources
         maia node uninstall --yes >/dev/null; ctl show --value -p LoadState $unit; maia node uninstall; release"#,
-        "confirmation_required 64\nyes\nenabled\nno\nactive\n3\nnot-found\nNothing was installed\nalive",
+        "confirmation_required 64\nyes\nenabled\nno\nnull\nactive\n3\nnot-found\nNothing was installed\nalive",
     );
 }
 

@@ -164,3 +164,12 @@ fn an_interrupt_ends_what_codexs_command_has_detached() {
         "interrupted\nnext",
     );
 }
+
+#[test]
+fn claude_code_does_not_retry_a_key_that_is_refused() {
+    with_agents(
+        r#"gateway; maia session create --title a --executor claude-code >/dev/null; send 'FAIL<<401>>'; outcome
+        maia session transcript a | grep -ci retry"#,
+        "failed model_unauthorized\n0",
+    );
+}

@@ -82,6 +82,7 @@ pub(crate) fn remarks(row: &Row) -> impl Iterator<Item = String> {
     row.waiting_for
         .iter()
         .map(|gate| format!("waits for {gate}"))
+        .chain(row.needs_attention.then(|| "needs attention: maia session approval list".into()))
         .chain(row.out_of_memory.clone())
         .chain(absent)
 }

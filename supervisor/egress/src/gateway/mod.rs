@@ -206,6 +206,10 @@ impl Gateway {
             None => exchange.note_answer(),
         }
         drop_unwanted(&mut head.headers);
+        // Claude Code would try for minutes, in case its token is renewed. This key never is.
+        if head.status == StatusCode::UNAUTHORIZED {
+            head.headers.insert("x-should-retry", HeaderValue::from_static("false"));
+        }
         // The reason phrase is among them.
         head.extensions.clear();
         let scrubber = Scrubber::new(&self.secret.key);

@@ -1,28 +1,27 @@
-//! The keeper's loop: it hears init, the caller and the Node, keeps the time, and reports the end.
+//! The keeper's loop: it hears init, the caller and the Node, and keeps the time.
 
-use std::fs::File;
+mod adopt;
+mod finish;
+
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use libc::{SIGCONT, SIGHUP, SIGKILL};
-use maia_api::resources::out_of_memory;
 use maia_api::session::Reason;
 use maia_api::{Code, Error, Time, turn};
-use maia_channel::{Channel, Ready, pending, wait};
-use maia_egress::{Egress, Gateway, Role, Setup};
+use maia_channel::{Ready, wait};
+use maia_egress::{Egress, Role};
 use maia_plan::agent::NODE;
 use maia_sandbox::cgroups::Meters;
-use maia_sandbox::{Ending, Handle, InitChannel, Manner, Order, Recipient, Report};
+use maia_sandbox::{Ending, Handle, InitChannel, Order, Recipient, Report};
 use maia_supervisor_protocol::output::{OutputFile, Status};
-use maia_supervisor_protocol::visit::{Finished, News, Request};
+use maia_supervisor_protocol::visit::{News, Request};
 use rustix::event::PollFlags;
-use rustix::process::Uid;
 
 use crate::clock::{Cause, Clock, GRACE, Step};
 use crate::door::{Asked, Count, Door};
-use crate::ending::{Outcome, for_turns};
+use crate::ending::Outcome;
 use crate::executor::{Demand, Executor};
 use crate::guests::Guests;
 use crate::journal::Journal;
@@ -31,13 +30,7 @@ use crate::recorder::Recorder;
 use crate::relay::Relay;
 use crate::terminal::{self, Terminal};
 use crate::views::Views;
-use crate::{Adopt, Post, Purpose, StandIn, to_error};
-
-/// For the caller to exit, before the sandbox's teardown competes with it for a processor.
-const HEAD_START: Duration = Duration::from_millis(2);
-/// For what the Session sent before it ended.
-const LINGER: Duration = Duration::from_mins(10);
-const LINGER_IF_STOPPED: Duration = Duration::from_millis(500);
+use crate::{Purpose, to_error};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -77,77 +70,6 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn adopt(
-        adopt: Adopt,
-        post: Post,
-        owner: Uid,
-        mut supervisor: Channel<(), Adopt>,
-    ) -> io::Result<Self> {
-        let mut take =
-            |count| (0..count).map(|_| supervisor.take_descriptor()).collect::<io::Result<Vec<_>>>();
-        let (views, tripwire) =
-            (Views::new(take(adopt.view_count)?), take(2 * usize::from(adopt.has_tripwire))?);
-        let rules = adopt.hello.enforcement.network.clone();
-        let journal = Journal::new(adopt.summary_bytes, &rules);
-        if let Purpose::Session { git_fallback: Some(why), .. } = &adopt.purpose {
-            journal.note_gap(why);
-        }
-        let (observer, mut ports, proxy, pulse) =
-            (Box::new(journal.clone()), adopt.ports, adopt.proxy, Arc::default());
-        let has_role = ports.services.extract_if(.., |address| *address == NODE).count() > 0;
-        let gateway = adopt.stand_in.map(|StandIn { token, patience }| {
-            let secret =
-                serde_json::from_reader(io::BufReader::new(File::from(supervisor.take_descriptor()?)))?;
-            io::Result::Ok(Gateway::new(secret, token, patience, Arc::clone(&pulse)))
-        });
-        let gateway = gateway.transpose()?;
-        let mut egress = Egress::new(Setup { porter: post.porter, rules, ports, proxy, gateway, observer });
-        for port in adopt.published {
-            egress.add(Role::Published(port), supervisor.take_descriptor()?);
-        }
-        let terminal = adopt.terminal.map(|it| Terminal::new(it, &adopt.hello, adopt.rights.clone()).into());
-        let mut session = Self {
-            init: post.init,
-            clock: Clock::start(adopt.hello.enforcement.limits.timeout_ms),
-            door: Door::new(post.listener, owner, adopt.hello, supervisor.take_descriptor()?),
-            caller: None,
-            output: None,
-            recorder: None,
-            terminal,
-            executor: None,
-            entrance: None,
-            has_role,
-            guests: Guests::default(),
-            egress,
-            journal,
-            misses: Misses::default(),
-            meters: post.meters,
-            is_paused: false,
-            views,
-            tripwire,
-            purpose: adopt.purpose,
-        };
-        let second = supervisor.take_descriptor()?;
-        if adopt.manner == Manner::Foreground {
-            session.caller = Some(Relay::new(second, supervisor.take_descriptors(), &adopt.rights));
-            return Ok(session);
-        }
-        if let Some(brief) = adopt.executor {
-            let ends =
-                [supervisor.take_descriptor()?, supervisor.take_descriptor()?, supervisor.take_descriptor()?];
-            session.executor = Some(Executor::new(*brief, ends, pulse)?.into());
-        }
-        // The file says that this run has begun before it can, so a Node that finds otherwise may launch again.
-        let output = session.record_in(second)?;
-        if adopt.terminal.is_none() {
-            session.recorder = Some(Recorder::new(supervisor.take_descriptor()?, output)?);
-            session.order(Order::Proceed);
-        }
-        (session.guests.usher, session.guests.rights) =
-            (Some(Channel::new(supervisor.take_descriptor()?)), adopt.rights);
-        Ok(session)
-    }
-
     fn record_in(&mut self, file: OwnedFd) -> io::Result<&OutputFile> {
         let output = OutputFile::open(file.into())?;
         output.set_status(Status { run: self.door.hello.run, finished: None })?;
@@ -434,75 +356,5 @@ impl Session {
     /// An init that has gone is noticed by reading.
     fn order(&self, order: Order) {
         drop(self.init.try_send(&order, &[]));
-    }
-
-    fn finish(mut self, outcome: Outcome) {
-        let alarms: Vec<_> = self.egress.alarms().map(|socket| (socket, PollFlags::IN)).collect();
-        if wait(&alarms, Some(Instant::now())).is_ok_and(|events| events.iter().any(|it| !it.is_empty())) {
-            self.wake_egress();
-        }
-        self.egress.close();
-        self.views.close(&self.journal);
-        // In this order, since the second is tripped before the first is reset. What is left running may still write.
-        let is_undisturbed = matches!(outcome, Outcome::Ended(_, Some(_)))
-            && !self.tripwire.is_empty()
-            && self.tripwire.iter().all(|wire| pending(wire.as_fd(), PollFlags::IN).is_empty());
-        let (session, denials) = (self.door.hello.session, self.journal.denials());
-        let has_ended_by_itself = matches!(outcome, Outcome::Ended(..)) && self.clock.cause.is_none();
-        let mut end = outcome.explain(self.clock.cause.as_ref(), self.meters.read());
-        if let Some((recorder, output)) = self.recorder.take().zip(self.output.as_ref()) {
-            end.lost_output_bytes = recorder.finish(output);
-        }
-        let (for_caller, notice) =
-            (outcome.for_caller(end.reason), out_of_memory(&end.usage, &self.door.hello.enforcement.limits));
-        if let Some(terminal) = &mut self.terminal {
-            terminal.end(for_caller.clone().expect("it has no caller to go"));
-        }
-        let executor_end = self.executor.as_mut().map(|executor| {
-            let (reason, why) = for_turns(&end, self.clock.cause.as_ref());
-            executor.close(reason, why);
-            self.door.tell(&News::Standing(executor.standing().clone().into()));
-            reason
-        });
-        let stop_note = if let Some(Cause::Ordered(note)) = self.clock.cause { Some(note) } else { None };
-        let finished = Finished {
-            started_at: self.door.hello.started_at,
-            at: Time::now(),
-            end,
-            stop_note,
-            denials: denials.clone(),
-            is_undisturbed,
-            executor_end,
-        };
-        if let Some(output) = &self.output {
-            drop(output.set_status(Status { run: self.door.hello.run, finished: Some(finished.clone()) }));
-        }
-        let is_reviewed = finished.started_at.is_some()
-            && matches!(self.purpose, Purpose::Session { is_recorded, .. } if is_recorded || !is_undisturbed);
-        // First, so that a caller who has heard of the end does not find the Session still running.
-        let has_run = finished.started_at.is_some();
-        self.door.tell_end(finished);
-        let staying = self.terminal.filter(|_| has_run).zip(Some(self.door));
-        self.guests.send_off(session, &self.journal);
-        if let Some((caller, end)) = self.caller.zip(for_caller) {
-            notice.into_iter().for_each(|text| caller.notice(text));
-            self.misses.into_event().into_iter().for_each(|event| caller.tell(event));
-            caller.tell_denials(session, denials, Time(0));
-            if is_reviewed {
-                caller.tell_of_review(session);
-            }
-            caller.end(end);
-            drop(wait(&[(caller.as_fd(), PollFlags::IN)], Some(Instant::now() + HEAD_START)));
-        }
-        drop(self.init);
-        self.output.iter().for_each(|output| drop(output.file().sync_data()));
-        self.executor.iter().for_each(|executor| executor.flush());
-        let linger = move || self.egress.linger(if has_ended_by_itself { LINGER } else { LINGER_IF_STOPPED });
-        let Some((terminal, door)) = staying else { return linger() };
-        self.journal.drop_summary();
-        drop((self.guests, self.entrance, self.meters, self.output, self.tripwire));
-        let lingering = std::thread::Builder::new().spawn(linger);
-        terminal.stay(door);
-        lingering.into_iter().for_each(|thread| drop(thread.join()));
     }
 }
