@@ -26,7 +26,7 @@ fn maia_builds_itself_and_runs_its_policy_compilers_tests() {
         "tar -C '{}' --exclude ./target --exclude ./.git -c . | tar -x; git init -q
         mkdir -p .cargo; printf '[profile.dev]\\ndebug = false\\nincremental = false\\n' >>.cargo/config.toml
         box cargo build --offline; box target/debug/maia version
-        box cargo test --offline --package maia-policy-compiler | grep 'ok. [1-9]'",
+        box cargo test --offline --package maia-policy-compiler >said; grep 'ok. [1-9]' said",
         repository.display()
     ));
 }

@@ -35,7 +35,7 @@ fn every_error_is_given_with_its_line_and_a_suggestion() {
         (r#""limits": {"timeout": 30,"#, "a number and a unit"),
         (r#""cpus": -1},"#, "from 0.01 to"),
         (r#""environment": {"pass": ["AWS_*"]},"#, "patterns are not supported"),
-        (r#""connection": {}}"#, "must be a string"),
+        (r#""connection": {}}"#, r#"write "connection": "...""#),
     ];
     let errors = mine(lines.map(|(line, _)| line).join("\r\n")).errors("-x mine");
     assert_eq!(errors.len(), lines.len(), "{errors:#?}");
