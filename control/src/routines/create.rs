@@ -1,5 +1,6 @@
 //! `routine create`: settles all that a fire would otherwise take from whoever is there.
 
+use std::env;
 use std::path::Path;
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ const FOR_PUSH: [&str; 16] = [
 
 pub(crate) async fn create(change: &Change<'_>, input: Create) -> Result<Created> {
     let (service, store, mut caller) = (change.service, &change.service.store, change.caller()?);
-    let suggestion = suggest_install(service, &caller);
+    let suggestion = suggest_install(service);
     if let Some(id) = change.earlier() {
         return Ok(Created { routine: store.get::<Stored>(id)?.routine, suggestion });
     }
@@ -225,10 +226,11 @@ fn refuse_namesake(store: &Store, place: &Place, name: &str) -> Result<()> {
 }
 
 /// By the link that `systemctl enable` makes, and for a user, by lingering.
-fn suggest_install(Service { node, .. }: &Service, caller: &Caller) -> Option<String> {
+fn suggest_install(Service { node, .. }: &Service) -> Option<String> {
     let wanted_by = |folder: &Path| folder.join(format!("{}.service", node.home.unit_name())).exists();
+    // The user's manager made the link, and a service has the manager's variables. A caller can have others.
     let settings =
-        caller.path("XDG_CONFIG_HOME").map(Into::into).or(caller.path("HOME").map(|it| it.join(".config")));
+        env::var_os("XDG_CONFIG_HOME").map(Into::into).or(env::home_dir().map(|it| it.join(".config")));
     let lingers =
         node.owner_name.as_ref().is_some_and(|it| Path::new("/var/lib/systemd/linger").join(it).exists());
     let is_lasting = wanted_by("/etc/systemd/system/multi-user.target.wants".as_ref())
