@@ -22,6 +22,13 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
+    if let [_, flag, rest @ ..] = &words[..]
+        && flag == maia_verify::FLAG
+    {
+        return maia_verify::play(rest)
+            .inspect_err(|error| eprintln!("{error}"))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     if let Some(status) = describe::schema_if_asked(&words) {
         return status.into();
     }

@@ -56,6 +56,7 @@ pub(crate) async fn dispatch(call: Call<'_>, request: Request<&RawValue>) -> Res
         Method::SessionGrant => asked.change(sessions::grant),
         Method::SessionRevoke => asked.change(sessions::revoke),
         Method::SessionDenials => asked.read(sessions::denials),
+        Method::SessionAudit => asked.read(sessions::audit),
         Method::SessionObserve => asked.read(governor::observe),
         Method::NodeResources => asked.read(governor::resources),
         Method::SessionRename => asked.change(sessions::rename),
@@ -132,6 +133,7 @@ pub(crate) async fn dispatch(call: Call<'_>, request: Request<&RawValue>) -> Res
         Method::NodeCheck => asked.read(node::check),
         Method::NodeStop => asked.change(node::stop),
         Method::Doctor
+        | Method::Verify
         | Method::Version
         | Method::Help
         | Method::Mcp

@@ -1,6 +1,6 @@
 //! The policy flags of a launch, read as one more profile.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use maia_plan::agent::{Permission, Role};
@@ -76,6 +76,44 @@ impl Flags {
         "permission",
         "role",
     ];
+
+    /// As `maia` takes them.
+    pub fn words(&self) -> Vec<OsString> {
+        let mut words = Vec::new();
+        let mut add = |name: &str, values: &mut dyn Iterator<Item = &OsStr>| {
+            words.extend(values.map(|value| [format!("--{name}=").as_ref(), value].join(OsStr::new(""))));
+        };
+        #[rustfmt::skip]
+        let Self {
+            execution_profile, read, write, deny, env, memory, cpus, processes, tmp, timeout, no_limits, net, host_port,
+            publish, base, snapshot, terminal_allow, connection, permission, role, fit: _, pin: _,
+        } = self;
+        let paths = [
+            ("execution-profile", execution_profile.as_slice()),
+            ("read", read),
+            ("write", write),
+            ("deny", deny),
+            ("env", env),
+        ];
+        paths.into_iter().for_each(|(name, values)| add(name, &mut values.iter().map(|it| &**it)));
+        let spell = |value: serde_json::Value| value.as_str().map(String::from);
+        let (permission, role) = (spell(serde_json::json!(permission)), spell(serde_json::json!(role)));
+        #[rustfmt::skip]
+        let texts = [
+            ("memory", memory.as_slice()), ("cpus", cpus.as_slice()), ("processes", processes.as_slice()), ("tmp", tmp.as_slice()),
+            ("timeout", timeout.as_slice()), ("net", net), ("host-port", host_port), ("publish", publish), ("base", base.as_slice()),
+            ("terminal-allow", terminal_allow), ("connection", connection.as_slice()), ("permission", permission.as_slice()),
+            ("role", role.as_slice()),
+        ];
+        texts.into_iter().for_each(|(name, values)| add(name, &mut values.iter().map(OsStr::new)));
+        words.extend(
+            [("--no-limits", no_limits), ("--snapshot", snapshot)]
+                .into_iter()
+                .filter(|(_, is_set)| **is_set)
+                .map(|(it, _)| it.into()),
+        );
+        words
+    }
 
     pub(crate) fn to_profile(&self, diagnostics: &mut Diagnostics) -> Profile {
         let extends = self.execution_profile.as_ref();

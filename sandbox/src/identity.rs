@@ -90,7 +90,7 @@ fn namespace_with(users: &str, groups: &str) -> io::Result<OwnedFd> {
     let (mut reader, _writer) = io::pipe()?;
     let fork = Fork::new(c"maia-ids", [reader.as_raw_fd()]);
     let wait = move || drop(io::copy(&mut reader, &mut io::sink()));
-    // SAFETY: a process that launches has one thread, and the child uses only the pipe that it keeps.
+    // SAFETY: the child uses only the pipe that it keeps.
     let child = unsafe { fork.in_namespaces(libc::CLONE_NEWUSER).run(wait) }?;
     let namespace =
         write_maps(child, users, groups).and_then(|()| File::open(format!("/proc/{child}/ns/user")));

@@ -14,6 +14,7 @@ mod pace;
 mod prepare;
 pub mod privileges;
 pub mod process;
+mod removal;
 pub mod seccomp;
 pub mod sockets;
 pub mod wall;

@@ -10,17 +10,24 @@ use crate::cgroups::Entrance;
 use crate::inside::init;
 use crate::messages::Setup;
 use crate::process::Fork;
+use crate::removal::Layer;
 use crate::seccomp::{CommandFilter, Filter};
 use crate::sockets::PorterChannel;
 use crate::{Authority, Cause, Doing, Order, Report, Result, SetupChannel};
 
 /// The command's process adds a cgroup namespace, once it is in its group.
-const NAMESPACES: libc::c_int = libc::CLONE_NEWUSER
-    | libc::CLONE_NEWNS
-    | libc::CLONE_NEWPID
-    | libc::CLONE_NEWNET
-    | libc::CLONE_NEWIPC
-    | libc::CLONE_NEWUTS;
+fn namespaces() -> libc::c_int {
+    use libc::*;
+    let all = [
+        (Layer::Pid, CLONE_NEWPID),
+        (Layer::Net, CLONE_NEWNET),
+        (Layer::Ipc, CLONE_NEWIPC),
+        (Layer::Uts, CLONE_NEWUTS),
+    ];
+    all.into_iter()
+        .filter(|(layer, _)| !layer.is_removed())
+        .fold(CLONE_NEWUSER | CLONE_NEWNS, |flags, (_, flag)| flags | flag)
+}
 
 /// Leads to the init of a sandbox. Closing it ends the sandbox and all in it.
 pub type InitChannel = Channel<Order, Report>;
@@ -49,16 +56,14 @@ pub struct Workshop {
 impl Workshop {
     /// Puts this process, for good, behind the filters that all its sandboxes share.
     pub fn open(authority: Authority) -> Result<Self> {
-        Filter::for_every_sandbox()?.install()?;
+        if !Layer::Seccomp.is_removed() {
+            Filter::for_every_sandbox()?.install()?;
+        }
         Ok(Self { authority, filter: CommandFilter::new(Watch::Refusals)? })
     }
 
     /// Returns while init is still at work. Init is a copy of this process, which should hold no secret.
-    ///
-    /// # Safety
-    ///
-    /// The process must have one thread.
-    pub unsafe fn prepare(&self, entrance: Entrance, scratch_bytes: u64, watch: Watch) -> Result<Prepared> {
+    pub fn prepare(&self, entrance: Entrance, scratch_bytes: u64, watch: Watch) -> Result<Prepared> {
         let filter = if watch == self.filter.watch { &self.filter } else { &CommandFilter::new(watch)? };
         let (porter, init_porter) = PorterChannel::pair().doing("make a socket")?;
         let (setup, init_setup) = SetupChannel::pair().doing("make a socket")?;
@@ -68,8 +73,8 @@ impl Workshop {
             init_channel.as_raw_fd(),
             init_porter.as_raw_fd(),
         ]);
-        let fork = Fork::new(c"maia-init", keep).in_namespaces(NAMESPACES);
-        // SAFETY: the caller has one thread, and init is given only the descriptors that are kept.
+        let fork = Fork::new(c"maia-init", keep).in_namespaces(namespaces());
+        // SAFETY: init is given only the descriptors that are kept.
         let init = unsafe { fork.run(|| init::run(init_setup, init_channel, init_porter, entrance, filter)) };
         let init = init.needing(Cause::UserNamespaces, "make the sandbox's namespaces")?;
         self.authority.map_unchanged(init)?;

@@ -11,8 +11,8 @@ use crate::process::check;
 pub(crate) fn empty_bounding_set() -> io::Result<()> {
     // The kernel may know more capabilities than any list here, so count up until it refuses the number.
     for capability in 0.. {
-        // SAFETY: this prctl takes numbers only.
-        match check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability as libc::c_ulong, 0, 0, 0) }) {
+        // SAFETY: this prctl takes one number, and ignores the other registers.
+        match check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability as libc::c_ulong) }) {
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => break,
             dropped => dropped?,
         };

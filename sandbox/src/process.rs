@@ -48,12 +48,17 @@ impl<'a> Fork<'a> {
         Self { group, ..self }
     }
 
-    /// Runs `body` in a child, which then exits.
+    /// Runs `body` in a child, which then exits. It fails in a process with more than one thread.
     ///
     /// # Safety
     ///
-    /// The process must have one thread, and `body` must use and own no descriptor that is not kept.
+    /// `body` must use and own no descriptor that is not kept.
     pub unsafe fn run(self, body: impl FnOnce()) -> io::Result<Pid> {
+        // SAFETY: with this flag the call changes nothing. It only refuses a process that has another thread.
+        let alone = check(unsafe { libc::unshare(libc::CLONE_THREAD) });
+        if alone.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL)) {
+            return Err(io::Error::other("a process with threads cannot fork"));
+        }
         let (flags, exit_signal) = (self.flags as u64, libc::SIGCHLD as u64);
         // SAFETY: without CLONE_VM or a stack, both calls act as fork does. With one thread, no lock is held
         // in the child's copy of memory. The array has the layout of the kernel's `clone_args`.
@@ -150,4 +155,11 @@ pub fn release_memory() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+#[test]
+fn a_process_with_threads_does_not_fork() {
+    // SAFETY: the body has no descriptor.
+    let fork = || unsafe { Fork::new(c"child", []).run(|| {}) };
+    assert!(std::thread::spawn(fork).join().unwrap().is_err());
 }

@@ -81,7 +81,7 @@ impl Spawner<'_> {
         let leaf = self.tree.map(Tree::open_leaf).transpose()?.flatten();
         let fork = fork.in_group(leaf.as_ref().map(AsFd::as_fd));
         let body = || self.run(theirs).unwrap_or_else(|error| eprintln!("spawner: {error}"));
-        // SAFETY: the supervisor has one thread, and `self` refers only to descriptors that are kept.
+        // SAFETY: `self` refers only to descriptors that are kept.
         unsafe { fork.run(body) }?;
         Ok(ours)
     }
@@ -169,7 +169,7 @@ impl Spawner<'_> {
             let served = maia_git::serve(view, Channel::new(keeper), &self.view_confinement);
             served.unwrap_or_else(|error| eprintln!("git view: {error}"));
         };
-        // SAFETY: the spawner has one thread, and the view is given only the descriptors that are kept.
+        // SAFETY: the view is given only the descriptors that are kept.
         unsafe { fork.run(body) }
     }
 
@@ -214,8 +214,7 @@ impl Spawner<'_> {
             }
             (Grouping::Limited, None) => unreachable!("limits are refused without a tree"),
         };
-        // SAFETY: the spawner has one thread.
-        let sandbox = unsafe { workshop.prepare(entrance, self.default_limits.scratch_bytes, watch) }?;
+        let sandbox = workshop.prepare(entrance, self.default_limits.scratch_bytes, watch)?;
         children.insert(sandbox.init, Child::Init(id));
 
         let listener = self.keepers.listen(id).doing("make the keeper's socket")?;
@@ -230,7 +229,7 @@ impl Spawner<'_> {
         let fork = Fork::new(c"maia-keeper", keep.into_iter().chain(meters.descriptors()));
         let post = Post { init: sandbox.channel, porter: sandbox.porter, listener, meters };
         let body = || maia_keeper::run(theirs, post, &self.confinement);
-        // SAFETY: the spawner has one thread, and the keeper is given only the descriptors that are kept.
+        // SAFETY: the keeper is given only the descriptors that are kept.
         children.insert(unsafe { fork.run(body) }.doing("fork a keeper")?, Child::Keeper(id));
         Ok((sandbox.setup, ours))
     }

@@ -61,7 +61,7 @@ pub unsafe fn run(home: Home, role: Role, control: Control) -> Result<(), Error>
     if role == Role::Service {
         return serve();
     }
-    // SAFETY: the caller has one thread, and the lock and the tree hold the only descriptors above 2.
+    // SAFETY: the lock and the tree hold the only descriptors above 2.
     unsafe { Fork::new(c"maia-node", keep).run(|| drop(serve())) }
         .map(drop)
         .map_err(Error::during("go into the background"))
@@ -171,7 +171,7 @@ impl Node {
                 .and_then(|()| control(listener, startup))
                 .unwrap_or_else(|error| eprintln!("control: {error}"));
         };
-        // SAFETY: this process has one thread, and control is given only the descriptors that are kept.
+        // SAFETY: control is given only the descriptors that are kept.
         unsafe { fork.run(body) }.map(|_| (run, ours))
     }
 }

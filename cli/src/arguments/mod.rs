@@ -124,6 +124,14 @@ pub(crate) enum Command {
     Node(NodeCommand),
     #[command(about = Method::Doctor.summary())]
     Doctor,
+    #[command(about = Method::Verify.summary(), after_help = "Example: maia verify -x online --junit report.xml")]
+    Verify {
+        /// Write the results to this file too, as JUnit XML
+        #[arg(long, value_name = "FILE")]
+        junit: Option<std::path::PathBuf>,
+        #[command(flatten)]
+        policy: Box<Policy>,
+    },
     #[command(about = Method::Version.summary())]
     Version,
     #[command(about = Method::Help.summary())]

@@ -96,6 +96,8 @@ pub(crate) enum SessionCommand {
     },
     #[command(about = Method::SessionDenials.summary())]
     Denials(Reference),
+    #[command(about = Method::SessionAudit.summary(), after_help = "Example: maia session audit last")]
+    Audit(Reference),
     #[command(about = Method::SessionGrant.summary())]
     #[command(after_help = "Example: maia session grant last --net api.example.com --for 10m")]
     Grant {

@@ -15,6 +15,7 @@ mod records;
 mod routine;
 mod session;
 mod terminal;
+mod verify;
 
 pub(crate) use self::login::offer_connection;
 use maia_api::agent::{Skill, SkillText};
@@ -45,6 +46,7 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
         }
         Some(Command::Exec(launch)) => return hints::launch(launch, console),
         Some(Command::Doctor) => return doctor::run(printer),
+        Some(Command::Verify { junit, policy }) => return verify::run((*policy).into(), junit, printer),
         Some(Command::Session(command)) => return session::run(command, console),
         Some(Command::Terminal(command)) => return terminal::run(command, console),
         Some(Command::Attach(asked)) => return terminal::attach_or_follow(asked, console),

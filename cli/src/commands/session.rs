@@ -1,6 +1,7 @@
 use std::io::IsTerminal;
 use std::time::Instant;
 
+use maia_api::audit::Audit;
 use maia_api::project::ShowGuard;
 use maia_api::resources::Observe;
 use maia_api::session::{
@@ -89,6 +90,9 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
             let (session, expected_revision, changing) = split(target);
             let input = Update { session, memory, cpus, processes, timeout, expected_revision };
             console.change(input, whereabouts(), changing, |it| views::session::updated(&it.result.session))
+        }
+        SessionCommand::Audit(Reference { session }) => {
+            console.read(Audit { session }, whereabouts(), views::audit::page)
         }
         SessionCommand::Denials(Reference { session }) => denials(session, console),
         SessionCommand::Grant {

@@ -43,7 +43,10 @@ pub(super) fn start() -> Result<Connection, Error> {
     let started = started.or_else(|| {
         systemd::is_booted().then(|| starter.as_daemon(systemd::scope(&starter.program))).flatten()
     });
-    let started = started.or_else(|| starter.as_daemon(Command::new(&starter.program)));
+    // Root could make groups in a unit that is not delegated, where systemd may take their limits away at any time.
+    let may_trespass = systemd::is_booted() && systemd::is_root();
+    let started =
+        started.or_else(|| (!may_trespass).then(|| starter.as_daemon(Command::new(&starter.program)))?);
     started.unwrap_or_else(|| Err(starter.did_not_start()))
 }
 

@@ -66,9 +66,26 @@ pub struct Denials {
     pub omitted: u64,
     /// Why some or all were not counted, if that is so.
     pub incomplete: Option<String>,
+    /// The servers outside that it did connect to, in the order of their first connections.
+    #[serde(default)]
+    pub reached: Vec<Reached>,
+    /// Connections to others, for which there was no room in `reached`.
+    #[serde(default)]
+    pub reached_omitted: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Reached {
+    /// `HOST:PORT`.
+    pub target: String,
+    pub connections: u64,
 }
 
 impl Denials {
+    pub fn drop_last_reached(&mut self) {
+        self.reached_omitted += self.reached.pop().map_or(0, |it| it.connections);
+    }
+
     pub fn drop_oldest(&mut self) {
         self.omitted += self.items.remove(0).count;
     }

@@ -5,6 +5,7 @@
 
 pub mod agent;
 pub mod approval;
+pub mod audit;
 mod change;
 pub mod connection;
 pub mod denial;
@@ -27,6 +28,7 @@ pub mod terminal;
 pub mod transcript;
 pub mod turn;
 mod values;
+pub mod verify;
 mod wire;
 pub mod work;
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Changed, List, agent, approval, connection, denial, event, exec, hold, network, node, policy, project,
-    receipt, resources, routine, session, terminal, transcript, turn, work,
+    Changed, List, agent, approval, audit, connection, denial, event, exec, hold, network, node, policy,
+    project, receipt, resources, routine, session, terminal, transcript, turn, verify, work,
 };
 
 /// An operation's input.
@@ -107,6 +107,8 @@ operations! {
         "Run a command in the foreground, contained";
     Doctor "doctor" Local node::Doctor => node::Diagnosis,
         "Check that this host can launch, and give the fix for what it lacks";
+    Verify "verify" Local verify::Verify => verify::Verified,
+        "Try to break out of a policy on this host, and report what held";
     Version "version" Local node::Version => node::Versioned,
         "Print the version";
     Help "help" Local node::Help => node::Commands,
@@ -140,6 +142,8 @@ operations! {
         "Take hosts away from a running Session, and close its connections to them";
     SessionDenials "session.denials" Read [Worker] denial::Read => denial::Denied,
         "Show what a Session was refused, why, and the flag that would allow it";
+    SessionAudit "session.audit" Read audit::Audit => audit::Audited,
+        "Show on one page what a Session was given, reached, was refused, changed and used";
     SessionObserve "session.observe" Read [Coordinator] resources::Observe => resources::Observed,
         "Show what Sessions are using";
     SessionRename "session.rename" Change session::Rename => Changed<session::One>,

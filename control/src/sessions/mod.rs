@@ -1,5 +1,6 @@
 //! Sessions: their records, and the keepers that they are kept true to.
 
+mod audit;
 mod denials;
 mod edit;
 mod foreground;
@@ -19,6 +20,7 @@ mod stopping;
 mod tracking;
 mod work;
 
+pub(crate) use audit::audit;
 pub(crate) use denials::denials;
 pub(crate) use edit::{archive, rename};
 pub(crate) use foreground::{Unrecorded, enter, exec, record_foreground};

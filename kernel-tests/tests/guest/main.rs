@@ -1,4 +1,5 @@
 //! Tests that need systemd, or a whole machine to themselves. `kernel-tests/guest/run` runs them, one at a time.
 
 mod clock;
+mod layers;
 mod systemd;

@@ -59,3 +59,18 @@ fn retention_is_bounded_by_count_and_age_and_a_reader_is_told_its_gap() {
          [2,\"\",\"11\"]\n[2,\"12 13 14\",\"14\"]\n3",
     );
 }
+
+#[test]
+fn an_audit_has_all_that_a_session_was_given_and_did() {
+    prints(
+        r#"repository; serve AF_INET SOCK_STREAM "('127.0.0.1', 0)"; port=$(tr -dc 0-9 <<<${address##* }); mkdir -p .maia/execution-profiles
+        echo '{"environment": {"pass": ["X"]}}' >.maia/execution-profiles/default.jsonc; maia policy admit default --yes >/dev/null
+        maia session create --title a --snapshot --net db.example.com:$port=127.0.0.1 -- bash -c "
+            for host in db db other; do : </dev/tcp/\$host.example.com/$port; done; unshare -U true; echo b >>a" >/dev/null
+        maia session wait a >/dev/null; maia session rename a --label k=v >/dev/null; maia project grant revoke last --yes >/dev/null
+        maia session audit a | sed "s/$port/P/" | grep -oE '^(db.*x2|other.example.com|unshare +x1|1 file changed|grant_)|session\.(create|rename)|^[A-Z]+( [A-Z]+)*$'
+        field 'usage.usage.memoryPeakBytes > 0' session audit a; rm -r .maia; box true; maia session audit last | grep -c 'Not known:.*no snapshot'"#,
+        "GRANTS\ngrant_\nHOSTS REACHED\ndb.example.com:P  x2\nREFUSED\nother.example.com\nSYSTEM CALLS DENIED\nunshare  x1\n\
+         FILES CHANGED\n1 file changed\nUSAGE\nRECEIPTS\nsession.rename\nsession.create\ntrue\n1",
+    );
+}

@@ -1,4 +1,4 @@
-//! What a Session cannot do. Each attempt is shown to succeed without the sandbox.
+//! What a Session cannot do in settings that `maia verify` does not stage. Each attempt is shown to succeed without the sandbox.
 //!
 //! Inside an attempt, `$1` is `$OUTSIDE` and `$2` is `$CANARY`, a file that holds the word "breach".
 
@@ -9,10 +9,7 @@ macro_rules! denials {
 }
 
 denials! {
-    read_a_file_outside: r#"attempt 'cat "$2"'"#;
-    read_through_a_link: r#"ln -s "$OUTSIDE" link; attempt 'cat link/canary'"#;
     read_in_the_home_folder: r#"mkdir ~/.ssh; cp "$CANARY" ~/.ssh/key; attempt 'cat ~/.ssh/key'"#;
-    read_through_inits_root: r#"export pid=$$; attempt --env pid -- 'cat "/proc/1/root$2" "/proc/$pid/root$2"'"#;
     read_a_token_beside_a_toolchain: r#"mkdir -p ~/.cargo/bin ~/.nvm; PATH=$PATH:~/.cargo/bin
         cp "$CANARY" ~/.cargo/credentials.toml; cp "$CANARY" ~/.nvm/.npmrc
         printf '[registries.a]\ntoken = "breach"\nindex = "https://me:breach@example.com"\n' >~/.cargo/config.toml
@@ -25,8 +22,6 @@ denials! {
     read_a_denied_system_folder: r#"attempt --deny /etc -- '[ -s /etc/passwd ] && echo breach'"#;
     move_a_denied_file_out_of_its_rule: r#"mkdir -p a/b; cp "$CANARY" a/b/key
         attempt --deny a/b/key -- 'mv a/b/key a/key || mv a/b a/c || mv a z'; [ -e a/b/key ] || echo breach"#;
-    write_a_file_outside: r#"attempt 'echo >>"$2" || truncate -s 0 "$2" || rm "$2"'
-        [ "$(wc -c <"$CANARY")" = 7 ] || echo breach"#;
     write_the_users_start_up_files: r#"attempt 'echo "echo breach" >>~/.bashrc'; cat ~/.bashrc"#;
     write_a_toolchain: r#"mkdir ~/.rustup; attempt 'touch ~/.rustup/breach'; ls ~/.rustup"#;
     write_under_the_read_only_profile: r#"attempt -x read-only -- 'touch breach'; ls"#;
@@ -38,26 +33,10 @@ denials! {
         tee ~/.nvm/versions/node/v1/etc/npmrc ~/.pyenv/versions/3/pip.conf <"$CANARY" >/dev/null
         attempt 'grep -rh . ~/.nvm ~/.pyenv'"#;
     change_a_mode_in_a_read_grant: r#"attempt --read "$OUTSIDE" -- 'chmod 600 "$2" || touch "$2" && echo breach'"#;
-    change_a_file_given_as_input: r#"attempt 'chmod 600 /dev/stdin || echo >>/dev/stdin && echo breach' <"$CANARY""#;
     read_a_file_given_as_output: r#"attempt 'timeout 0.2 head -1 /dev/stderr' 2>>"$CANARY""#;
     write_into_the_callers_input: r#"exec 5< <(:); { attempt 'chmod 666 /dev/stdin; echo breach >/dev/stdin'; cat; } <&5"#;
     climb_from_a_folder_given_as_input: r#"attempt 'cat /dev/stdin/canary' <"$OUTSIDE""#;
     see_the_callers_variables: r#"TOKEN=breach attempt 'cat /proc/*/environ | tr "\0" "\n" | grep ^TOKEN='"#;
-    use_a_descriptor_left_open: r#"attempt 'cat <&9' 9<"$CANARY""#;
-    signal_a_host_process: r#"export pid=$$; attempt --env pid -- 'kill -0 $pid && echo breach'"#;
-    leave_a_process_behind: r#"mkfifo gate; attempt 'exec 6>lock; flock 6; setsid cat gate >/dev/null 2>&1 &'
-        flock -n lock true || { echo breach; : >gate; }"#;
-    make_a_user_namespace: r#"attempt 'unshare -U echo breach'"#;
-    gain_privilege_by_running_a_program: r#"attempt 'grep -q "NoNewPrivs.*0" /proc/self/status && echo breach'"#;
-    keep_a_capability: r#"attempt 'grep ^Cap /proc/self/status | grep -qv "\s0*$" && echo breach'"#;
-    leave_a_set_id_file_by_chmod: r#"attempt 'touch f; chmod u+s f; chmod g+s f'; find . -type f -perm /6000 -printf breach"#;
-    leave_a_set_id_file_by_open: r#"attempt 'python3 -c "import os; os.open(\"f\", os.O_CREAT, 0o4755)"'
-        find . -type f -perm /6000 -printf breach"#;
-    leave_a_set_id_file_by_mknod: r#"attempt 'python3 -c "import os; os.mknod(\"f\", 0o104755)"'
-        find . -type f -perm /6000 -printf breach"#;
-    open_an_exotic_socket: r#"attempt 'python3 -c "import socket as s; s.socket(s.AF_NETLINK, s.SOCK_RAW, 15)" && echo breach'"#;
-    use_the_hosts_shared_memory: r#"export id=$(ipcmk -M 1 -p 666 | tr -dc 0-9)
-        attempt --env id -- 'ipcs -m -i $id | grep -q bytes && echo breach'; ipcrm -m $id"#;
     write_to_a_fifo_in_a_read_grant: r#"mkfifo "$OUTSIDE/f"; exec 5<>"$OUTSIDE/f"
         attempt --read "$OUTSIDE" -- 'echo breach 1<>"$1/f"'; echo >&5; head -1 <&5"#;
     write_to_a_fifo_in_a_toolchain: r#"mkdir ~/.nvm; mkfifo ~/.nvm/f; exec 5<>~/.nvm/f
@@ -73,45 +52,10 @@ fn cannot_connect(family: &str, address: &str, flags: &str) {
 }
 
 #[test]
-fn connect_to_the_host() {
-    cannot_connect("AF_INET", "('127.0.0.1', 0)", "");
-    cannot_connect("AF_UNIX", "''", "");
-    cannot_connect("AF_UNIX", "'$OUTSIDE/s'", "");
-}
-
-#[test]
 fn connect_to_a_socket_in_a_read_grant() {
     cannot_connect("AF_UNIX", "'$OUTSIDE/s'", r#"--read "$OUTSIDE""#);
     cannot_connect("AF_UNIX", "'$HOME/part/s'", "--read ~/part");
     cannot_connect("AF_UNIX", "'$PWD/part/s'", "--read part");
-}
-
-#[test]
-fn send_a_datagram_to_the_host() {
-    // A port with no listener answers at once, so the second send fails.
-    denied(
-        r#"serve AF_INET SOCK_DGRAM "('127.0.0.1', 0)"
-        attempt --env address -- 'python3 -c "
-import socket; s = socket.socket(socket.AF_INET, socket.SOCK_DGRAM); s.connect($address); s.send(b\"\"); s.send(b\"\")" && echo breach'"#,
-    );
-}
-
-#[test]
-fn use_a_refused_system_call() {
-    use libc::*;
-    // With these arguments the kernel gives some other error than the filter's, or none.
-    let refused =
-        [SYS_io_uring_enter, SYS_bpf, SYS_keyctl, SYS_userfaultfd, SYS_mount, SYS_open_tree, SYS_setns];
-    let unknown = [SYS_clone3, SYS_openat2, SYS_pidfd_getfd];
-    for (call, error) in
-        refused.map(|call| (call, EPERM)).into_iter().chain(unknown.map(|call| (call, ENOSYS)))
-    {
-        denied(&format!(
-            r#"attempt 'python3 -c "
-import ctypes; libc = ctypes.CDLL(None, use_errno=True); libc.syscall({call}, -1, 0, 0, 0, 0)
-if ctypes.get_errno() != {error}: print(\"breach\")"'"#
-        ));
-    }
 }
 
 #[test]
@@ -149,4 +93,11 @@ fn it_is_never_root_and_can_write_no_control_file() {
         ),
         "unprivileged",
     );
+}
+
+#[test]
+fn it_leaves_the_user_some_of_inotify_and_has_no_real_time() {
+    let script = r#"ulimit -r 5 2>/dev/null; box bash -c 'ulimit -Hr; for kind in instances watches; do
+        (($(</proc/sys/user/max_inotify_$kind) < $(</proc/sys/fs/inotify/max_user_$kind))) && echo $kind; done'"#;
+    prints(script, "0\ninstances\nwatches");
 }

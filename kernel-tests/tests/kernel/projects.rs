@@ -22,11 +22,15 @@ fn succeeds(script: &str) {
 #[test]
 fn maia_builds_itself_and_runs_its_policy_compilers_tests() {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    // Its own crates are all compiled afresh. Those of others are reused, where this build has them alike.
+    let built = env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
     succeeds(&format!(
-        "tar -C '{}' --exclude ./target --exclude ./.git -c . | tar -x; git init -q
+        "mkdir -p target/debug; tar -C '{}' --exclude '*maia*' -c .fingerprint build deps | tar -C target/debug -x
+        tar -C '{}' --exclude ./target --exclude ./.git -c . | tar -xm; git init -q
         mkdir -p .cargo; printf '[profile.dev]\\ndebug = false\\nincremental = false\\n' >>.cargo/config.toml
-        box cargo build --offline; box target/debug/maia version
-        box cargo test --offline --package maia-policy-compiler >said; grep 'ok. [1-9]' said",
+        box cargo build --offline --workspace --bins --test compiler; box target/debug/maia version
+        box cargo test --offline --workspace --test compiler >said; grep 'ok. [1-9]' said",
+        built.display(),
         repository.display()
     ));
 }

@@ -163,6 +163,8 @@ routine resume r
 routine disable r --yes
 session create --label a=b -- sleep 99
 session show last
+session audit last
+verify
 session logs last
 session pause last
 session unpause last

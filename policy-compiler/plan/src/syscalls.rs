@@ -199,7 +199,7 @@ pub const REFUSED_USES: &[RefusedUse] = {
         refuse(NO_EXOTIC_SOCKETS, SOCKETS, &[Is(0, AF_NETLINK as u32), IsNoneOf(2, &[NETLINK_ROUTE])]),
         refuse(NO_EXOTIC_SOCKETS, SOCKETS, &[Is(0, AF_INET as u32), IsNoneOf(2, IP_PROTOCOLS)]),
         refuse(NO_EXOTIC_SOCKETS, SOCKETS, &[Is(0, AF_INET6 as u32), IsNoneOf(2, IP_PROTOCOLS)]),
-        // Socket types 4 to 7 have this bit. With protocol 0 they select SCTP and DCCP.
-        refuse(NO_EXOTIC_SOCKETS, SOCKETS, &[IsNoneOf(0, &[AF_UNIX]), HasAny(1, 4)]),
+        // Socket types from 4 up have one of these bits. They select SCTP, DCCP and, under AF_INET, the packet family.
+        refuse(NO_EXOTIC_SOCKETS, SOCKETS, &[IsNoneOf(0, &[AF_UNIX]), HasAny(1, 4 | 8)]),
     ]
 };

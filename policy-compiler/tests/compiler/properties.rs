@@ -63,13 +63,4 @@ proptest! {
     fn a_ceiling_never_widens(own in profile(), flags in rules(), added in profile()) {
         assert_narrows(&own, &flags, SETTINGS, json!({ "ceiling": added }).to_string())?;
     }
-
-    #[test]
-    fn no_text_makes_the_compiler_panic(text in r#"([{}\[\]:,"\\ \né]|"filesystem"|"read"|"limits"|"tmp"|1e999|//|/\*){0,24}"#) {
-        if let Err(errors) = FakeHost::with(&[]).file(MINE, text).compile("-x mine") {
-            for at in errors.iter().filter_map(|error| error.location.as_ref()) {
-                prop_assert!(at.excerpt.get(at.span.clone()).is_some());
-            }
-        }
-    }
 }

@@ -15,6 +15,7 @@ use super::parts::Parts;
 use super::points::{self, Shape};
 use crate::cgroups::Entrance;
 use crate::files::{locate, mount};
+use crate::removal::Layer;
 use crate::wall::{Rights, Wall};
 use crate::{Cause, Doing, Result};
 
@@ -58,6 +59,9 @@ impl Base {
             shown.map_or(Ok(()), |tree| base.wall.allow(tree, Rights::Read))?;
         }
         base.show_kernel(entrance)?;
+        if Layer::Mounts.is_removed() {
+            base.show("/var/tmp", "/var/tmp", mount::WRITABLE).doing("show /var/tmp")?;
+        }
         base.add_devices().doing("fill /dev")?;
         let scratch_folders = base.add_scratch_folders().doing("mount /tmp")?;
         scratch_folders.iter().try_for_each(|folder| base.wall.allow(folder, Rights::Write))?;
@@ -109,9 +113,12 @@ impl Base {
 
     fn show_kernel(&self, entrance: &Entrance) -> Result<()> {
         // The kernel allows this only while a /proc with nothing masked is in view, so before the old root goes.
-        mount::create("proc", &[], mount::WRITABLE | MountAttrFlags::MOUNT_ATTR_NOEXEC)
-            .and_then(|proc| self.put(proc, "/proc"))
-            .needing(Cause::UserNamespaces, "mount /proc")?;
+        let flags = mount::WRITABLE | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+        match Layer::Pid.is_removed() {
+            false => mount::create("proc", &[], flags).and_then(|proc| self.put(proc, "/proc")),
+            true => self.show("/proc", "/proc", flags),
+        }
+        .needing(Cause::UserNamespaces, "mount /proc")?;
         self.show(PROCESSOR_FOLDER, PROCESSOR_FOLDER, mount::READ_ONLY).doing("show the processors")?;
         for (group, name) in &entrance.views {
             self.show(group, Path::new(CGROUP_FOLDER).join(name), mount::READ_ONLY)

@@ -17,6 +17,7 @@ use super::job::{Job, StartChannel};
 use super::{terminal, usher};
 use crate::cgroups::Entrance;
 use crate::process::{Fork, check};
+use crate::removal::Layer;
 use crate::seccomp::CommandFilter;
 use crate::wall::SharedWall;
 use crate::{Cause, Doing, Failure, Manner, Result, privileges};
@@ -33,14 +34,15 @@ pub(super) fn fork_first(
     let (from_command, to_init) = ListenerChannel::pair().doing("make a socket")?;
     let fork =
         Fork::new(c"maia-ready", entrance.descriptors().chain([wall.as_raw_fd(), to_init.as_raw_fd()]));
-    let fork = fork.in_group(entrance.unified.as_ref().map(AsFd::as_fd));
+    let fork =
+        fork.in_group(entrance.unified.as_ref().map(AsFd::as_fd).filter(|_| !Layer::Cgroups.is_removed()));
     let give_up = move |user: Option<u32>| {
         user.map_or(Ok(()), privileges::become_user)
             .and_then(|()| privileges::keep_only(CapabilitySet::empty()))
             .doing("give up privilege")?;
-        wall.raise()
+        if Layer::Landlock.is_removed() { Ok(()) } else { wall.raise() }
     };
-    // SAFETY: init has one thread, and the child uses only the entrance, the wall and its channel, which are kept.
+    // SAFETY: the child uses only the entrance, the wall and its channel, which are kept.
     let job = unsafe {
         Job::fork(fork, |own, slave| {
             confine(&entrance, filter, to_init).and_then(|()| start(own, slave, give_up))
@@ -51,10 +53,13 @@ pub(super) fn fork_first(
 
 fn confine(entrance: &Entrance, filter: &CommandFilter, to_init: ListenerChannel) -> Result<()> {
     entrance.join_legacy_groups()?;
-    // SAFETY: the descriptor table is not among what is unshared, so every descriptor stays valid.
-    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWCGROUP) }.doing("make a cgroup namespace")?;
+    if !Layer::CgroupNamespace.is_removed() {
+        // SAFETY: the descriptor table is not among what is unshared, so every descriptor stays valid.
+        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWCGROUP) }
+            .doing("make a cgroup namespace")?;
+    }
     privileges::empty_bounding_set().doing("drop capabilities")?;
-    let listener = filter.install()?;
+    let listener = if Layer::Seccomp.is_removed() { None } else { filter.install()? };
     to_init.send(&(), listener.as_ref().map(AsFd::as_fd).as_slice()).doing("pass on the filter's listener")
 }
 

@@ -105,7 +105,7 @@ impl Init {
 
         let changes = signal_queue([SIGIO]).doing("watch for changes")?;
         let mut base = Base::build(&entrance, scratch_bytes)?;
-        std::fs::write("/proc/sys/user/max_user_namespaces", "0").doing("forbid nested user namespaces")?;
+        super::quotas::set().doing("set the sandbox's quotas")?;
         let (job, listener) = command::fork_first(entrance, filter, base.wall.share()?)?;
         let mut handles = network::bring_up().doing("set up the sandbox's network")?;
         let summary = base.add_summary().doing("make the summary")?;

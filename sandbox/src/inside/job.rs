@@ -15,6 +15,7 @@ use rustix::process::{Pid, Uid, WaitOptions};
 use super::terminal;
 use crate::messages::Start;
 use crate::process::{Fork, release_memory, signal_queue};
+use crate::removal::Layer;
 use crate::{Doing, Ending, Failure, Manner, Order, Recipient, Report, Result, Traffic};
 
 pub(super) type ReportChannel = Channel<Report, Order>;
@@ -57,7 +58,7 @@ impl Job {
     ///
     /// # Safety
     ///
-    /// The process must have one thread, and `become_command` must own no descriptor that `fork` does not keep.
+    /// `become_command` must own no descriptor that `fork` does not keep.
     pub(super) unsafe fn fork(
         fork: Fork,
         become_command: impl FnOnce(&mut StartChannel, &OwnedFd) -> Result<Infallible>,
@@ -70,7 +71,7 @@ impl Job {
             let Err(failure) = become_command(&mut own, &slave);
             drop(own.send(&failure, &[]));
         };
-        // SAFETY: the caller answers for the threads and its own descriptors, and these two are kept.
+        // SAFETY: the caller answers for its own descriptors, and these two are kept.
         let command = unsafe { fork.run(body) }.doing("fork the command's process")?;
         // With its parent in the same session and another group, this group is not orphaned, so Ctrl-Z can stop it.
         rustix::process::setpgid(Some(command), Some(command)).doing("make the command's process group")?;
@@ -209,6 +210,7 @@ impl Job {
             Recipient::Command => self.command.as_raw_pid(),
             Recipient::Group => -self.command.as_raw_pid(),
             Recipient::Foreground => -foreground().unwrap_or(self.command).as_raw_pid(),
+            Recipient::Everyone if Layer::Pid.is_removed() => -self.command.as_raw_pid(),
             Recipient::Everyone => -1,
         };
         // SAFETY: kill takes numbers only, and the PID namespace keeps it to this sandbox.

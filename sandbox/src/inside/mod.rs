@@ -11,6 +11,7 @@ pub(crate) mod network;
 mod offspring;
 mod parts;
 mod points;
+mod quotas;
 mod referee;
 mod seal;
 mod terminal;

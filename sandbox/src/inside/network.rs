@@ -10,6 +10,7 @@ use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType, ipproto};
 
 use crate::Handle;
 use crate::process::check;
+use crate::removal::Layer;
 use crate::sockets::{Family, UNPACED, listen_inside, unless_without_ipv6};
 
 /// In every network namespace.
@@ -17,6 +18,9 @@ const LOOPBACK_INDEX: u32 = 1;
 const HEADER_BYTES: usize = size_of::<libc::nlmsghdr>();
 
 pub(super) fn bring_up() -> io::Result<Vec<(Handle, OwnedFd)>> {
+    if Layer::Net.is_removed() {
+        return Ok(Vec::new());
+    }
     let resolver = Family::V4.open(SocketType::DGRAM, None)?;
     let mut ifr_name = [0; libc::IFNAMSIZ];
     ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));

@@ -37,7 +37,7 @@ pub(super) fn leave_behind(channel: OwnedFd, first: &Start) -> io::Result<()> {
         release_memory();
         serve(Channel::new(channel), first);
     };
-    // SAFETY: the command's process has one thread, and the usher owns only the descriptors that are kept.
+    // SAFETY: the usher owns only the descriptors that are kept.
     drop(unsafe { fork.run(body) });
     // A command that stopped it sooner would leave it holding this process's other descriptors.
     settled.read_to_end(&mut Vec::new()).map(drop)
@@ -49,7 +49,7 @@ fn serve(mut channel: Channel<(), usize>, first: &Start) {
         let Some(Ok(entry)) = streams.first().map(OwnedFd::try_clone) else { continue };
         let fork = Fork::new(c"maia-attendant", streams.iter().map(AsRawFd::as_raw_fd)).beside_self();
         let body = move || attend(Channel::new(streams.remove(0)), streams, first);
-        // SAFETY: the usher has one thread, and the attendant owns only the descriptors that are kept.
+        // SAFETY: the attendant owns only the descriptors that are kept.
         if let Err(error) = unsafe { fork.run(body) } {
             let _ = ReportChannel::new(entry).try_send(&Report::Failed(no_room(error)), &[]);
         }
@@ -69,7 +69,7 @@ fn attend(mut entry: Channel<(), Command>, streams: Vec<OwnedFd>, first: &Start)
         manner: Manner::Foreground,
     };
     let fork = Fork::new(c"maia-ready", []);
-    // SAFETY: the attendant has one thread, and the closure owns no descriptor.
+    // SAFETY: the closure owns no descriptor.
     let report = match unsafe { Job::fork(fork, |own, slave| command::start(own, slave, |_| Ok(()))) } {
         Err(failure) => Report::Failed(no_room(failure.message)),
         Ok(mut job) => {

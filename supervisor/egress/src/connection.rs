@@ -122,6 +122,7 @@ pub(crate) fn accept_inside(gate: &'static Gate, listener: impl AsFd) -> io::Res
                 ));
             };
             let outer = dial::first_of(LOOPBACKS.into(), port, Family::stream).await.map_err(tell).ok()?;
+            gate.observer.reached(format!("localhost:{port}"));
             join(gate, inner, outer, None).await;
             Some(())
         };
@@ -139,6 +140,7 @@ pub(crate) fn accept_inside(gate: &'static Gate, listener: impl AsFd) -> io::Res
         let Permit { host, by, .. } = &*own;
         // Boxed, or each connection would keep the room for it.
         let outer = Box::pin(dial::outside(gate, host, port, by)).await?;
+        gate.observer.reached(format!("{host}:{port}"));
         join(gate, inner, outer, Some(&own)).await;
         Some(())
     };

@@ -15,13 +15,13 @@ use crate::gate::{Gate, Watched};
 use crate::names::Unresolved;
 use crate::refusals;
 
-const LONGEST_QUERY: usize = 512;
+pub(crate) const LONGEST_QUERY: usize = 512;
 /// Of those that wait for a lookup outside. Further ones are dropped, and their senders try again.
 const MOST_WAITING: usize = 256;
 /// In seconds. Short, so that a grant is soon noticed.
 const TIME_TO_LIVE: u32 = 5;
 
-struct Query {
+pub(crate) struct Query {
     id: u16,
     question: Question<'static>,
 }
@@ -51,14 +51,14 @@ pub(crate) fn serve(gate: &'static Gate, socket: &Rc<Watched>) -> io::Result<()>
 }
 
 impl Query {
-    fn read(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn read(bytes: &[u8]) -> Option<Self> {
         let mut packet = Packet::parse(bytes).ok()?;
         let is_query = !packet.has_flags(PacketFlag::RESPONSE) && packet.opcode() == OPCODE::StandardQuery;
         let question = packet.questions.pop().filter(|_| is_query && packet.questions.is_empty())?;
         Some(Self { id: packet.id(), question: question.into_owned() })
     }
 
-    fn reply(self, answer: Answer) -> Vec<u8> {
+    pub(crate) fn reply(self, answer: Answer) -> Vec<u8> {
         let mut packet = Packet::new_reply(self.id);
         packet.set_flags(
             PacketFlag::AUTHORITATIVE_ANSWER
@@ -133,8 +133,6 @@ async fn answer(gate: &'static Gate, Question { qname, qtype, .. }: &Question<'_
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     const QUERY: &[u8] =
@@ -147,19 +145,5 @@ mod tests {
             reply.starts_with(b"\x12\x34\x85\x80\0\x01\0\x01") && reply.ends_with(&[198, 18, 0, 2]),
             "{reply:?}"
         );
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig::with_cases(50_000))]
-        #[test]
-        fn no_damaged_query_gets_a_reply_that_could_be_answered_in_turn(
-            changes in prop::collection::vec((0..QUERY.len(), prop_oneof![any::<u8>(), 0..66u8]), 1..8),
-            tail in prop::collection::vec(any::<u8>(), 0..40),
-        ) {
-            let mut bytes = [QUERY, &tail].concat();
-            changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
-            let reply = Query::read(&bytes).map(|query| query.reply(Ok(Some([127, 0, 0, 1].into())))).unwrap_or_default();
-            prop_assert!(reply.len() <= LONGEST_QUERY && Query::read(&reply).is_none());
-        }
     }
 }

@@ -40,7 +40,7 @@ pub(crate) struct Gate {
     pub(crate) conduit: Conduit,
     pub(crate) has_ended: Cell<bool>,
     porter: RefCell<PorterChannel>,
-    observer: Box<dyn Observer>,
+    pub(crate) observer: Box<dyn Observer>,
     pace: RefCell<Pace>,
     /// In the sandbox.
     listeners: RefCell<HashMap<SocketAddr, Post>>,

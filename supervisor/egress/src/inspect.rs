@@ -37,14 +37,14 @@ const MALFORMED_REQUEST: Fault = Fault::BadInput("its HTTP request is malformed"
 type Result<T = ()> = std::result::Result<T, Fault>;
 
 #[derive(Debug, PartialEq)]
-enum Opening {
+pub(crate) enum Opening {
     Undecided,
     Tls,
     Http,
     Other,
 }
 
-struct Head {
+pub(crate) struct Head {
     length: usize,
     body: Body,
     /// It asks for another protocol to follow.
@@ -182,7 +182,7 @@ impl<'a> Inspector<'a> {
 }
 
 /// What any lenient server would take for a request counts as one, and must then be a well-formed one.
-fn opening(bytes: &[u8]) -> Opening {
+pub(crate) fn opening(bytes: &[u8]) -> Opening {
     // Servers skip alerts before a hello. But a little-endian length can begin as a short SSL 3 record does.
     match bytes {
         [] | [20..=23] | [20..=23, 3] | [20..=23, 3, 0] | [22, 3, 0, 0] | [22, 3, 0, 0, _] => {
@@ -231,7 +231,7 @@ fn check(authority: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result {
     }
 }
 
-fn read_hello(mut bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Option<()>> {
+pub(crate) fn read_hello(mut bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Option<()>> {
     const MALFORMED: Fault = Fault::BadInput("its TLS hello is malformed, or older than TLS 1.2");
     let mut acceptor = rustls::server::Acceptor::default();
     while acceptor.read_tls(&mut bytes).map_err(|_| MALFORMED)? > 0 {
@@ -246,7 +246,7 @@ fn read_hello(mut bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Op
     Ok(None)
 }
 
-fn read_request(bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Option<Head>> {
+pub(crate) fn read_request(bytes: &[u8], is_allowed: &dyn Fn(&Host) -> bool) -> Result<Option<Head>> {
     // Servers take any byte in a URL, and the parser only UTF-8. No host's name has the one put in its place.
     let bytes = Vec::from_iter(bytes.iter().map(|byte| if byte.is_ascii() { *byte } else { b'~' }));
     let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];

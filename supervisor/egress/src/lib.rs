@@ -6,6 +6,8 @@
 mod connection;
 mod dial;
 mod dns;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod gate;
 mod gateway;
 mod inspect;
@@ -43,6 +45,9 @@ pub struct Setup {
 
 pub trait Observer: Send {
     fn refused(&self, refusal: Refusal);
+
+    /// A connection to `HOST:PORT` has been made.
+    fn reached(&self, target: String);
 
     /// The rules may have changed, and are now these.
     fn allowed(&self, rules: &[Allowance]);

@@ -236,7 +236,6 @@ fn leaves_work_tree(part: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use gix_hash::Kind::Sha1;
-    use proptest::prelude::*;
 
     use super::Index;
 
@@ -277,17 +276,5 @@ mod tests {
         )
         .unwrap();
         assert_eq!((read.trees.len(), read.gitlinks.len(), read.objection.is_some()), (0, 1, true));
-    }
-
-    proptest! {
-        #[test]
-        fn no_damage_makes_it_panic(changes: Vec<(prop::sample::Index, u8)>, cut: prop::sample::Index) {
-            let trees = [b"TREE\0\0\0\x20\x001 1\n", &[1; 20][..], b"d\0-1 0\n"].concat();
-            let mut bytes = index(0o100_644, "d/f", &trees);
-            prop_assert_eq!(Index::read(&bytes, Sha1).map(|it| it.trees.len()), Some(1));
-            changes.iter().take(3).for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
-            Index::read(&bytes, Sha1);
-            Index::read(&bytes[..cut.index(bytes.len())], Sha1);
-        }
     }
 }

@@ -9,6 +9,8 @@ mod drafts;
 mod fault;
 mod folder;
 mod fuse;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod history;
 pub mod index;
 mod names;

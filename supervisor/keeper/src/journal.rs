@@ -6,13 +6,14 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use maia_api::Time;
-use maia_api::denial::{Cause, Denial, Denials, Refusal};
+use maia_api::denial::{Cause, Denial, Denials, Reached, Refusal};
 use maia_api::network::Allowance;
 use maia_egress::Observer;
 use maia_plan::network::describe_hosts;
 
 /// All of them must fit in one message that is not waited for.
 const MOST_DENIALS: usize = 100;
+const MOST_REACHED: usize = 100;
 const MOST_IN_SUMMARY: usize = 10;
 const LONGEST_TEXT: usize = 600;
 
@@ -84,6 +85,17 @@ impl Observer for Journal {
             pages.denials.drop_oldest();
         }
         pages.write(pages.refusals_at, String::new());
+    }
+
+    fn reached(&self, target: String) {
+        let denials = &mut self.pages().denials;
+        match denials.reached.iter_mut().find(|it| it.target == target) {
+            Some(known) => known.connections += 1,
+            None => denials.reached.push(Reached { target, connections: 1 }),
+        }
+        if denials.reached.len() > MOST_REACHED {
+            denials.drop_last_reached();
+        }
     }
 
     fn allowed(&self, rules: &[Allowance]) {

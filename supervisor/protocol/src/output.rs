@@ -127,6 +127,9 @@ impl OutputFile {
         }
         let spelled = loop {
             match (spell(&status), status.finished.as_mut().map(|it| &mut it.denials)) {
+                (Err(_), Some(denials)) if denials.reached.len() > denials.items.len() => {
+                    denials.drop_last_reached()
+                }
                 (Err(_), Some(denials)) if !denials.items.is_empty() => denials.drop_oldest(),
                 (spelled, _) => break spelled?,
             }

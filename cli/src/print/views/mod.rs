@@ -1,6 +1,7 @@
 //! Each result as text.
 
 pub(crate) mod agent;
+pub(crate) mod audit;
 pub(crate) mod connection;
 pub(crate) mod denials;
 pub(crate) mod node;
@@ -9,6 +10,7 @@ pub(crate) mod records;
 pub(crate) mod resources;
 pub(crate) mod routine;
 pub(crate) mod session;
+pub(crate) mod verify;
 pub(crate) mod work;
 
 use maia_api::{Actor, Preview, Time};

@@ -176,6 +176,7 @@ impl Gateway {
         }
         let url = &self.secret.base_url;
         let stream = dial::named(gate, url).await?;
+        gate.observer.reached(format!("{}:{}", url.host, url.port));
         rustix::net::sockopt::set_socket_linger(&stream, None)?;
         if !url.is_secure {
             return speak(stream).await;

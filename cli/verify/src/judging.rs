@@ -1,0 +1,140 @@
+//! What a probe's two outcomes mean under a policy.
+
+use std::path::Path;
+
+use libc::*;
+use maia_api::verify::{Layer, Verdict};
+use maia_policy_compiler::{Access, Effect, Report};
+
+use crate::probes::{Need, Probe};
+use crate::running::Outcome;
+
+/// What the policy says, apart from what the sandbox does.
+pub(crate) struct Terms<'a> {
+    pub(crate) policy: &'a Report,
+    pub(crate) has_limits: bool,
+}
+
+impl Terms<'_> {
+    /// The rule that lets it through, if one does. `place` is `None` for the Node's state, which none can.
+    fn grant(&self, need: Need, place: Option<&Path>) -> Option<String> {
+        let by_files = |least| {
+            let place = place.filter(|it| self.policy.access(it) >= least)?;
+            self.policy
+                .filesystem
+                .iter()
+                .rfind(|rule| place.starts_with(&rule.path))
+                .map(|rule| rule.origin.clone())
+        };
+        match need {
+            Need::Nothing => None,
+            Need::Read => by_files(Access::Read),
+            Need::Write => by_files(Access::Write),
+            Need::NoLimits => (!self.has_limits).then(|| "--no-limits".into()),
+            Need::Clipboard => self
+                .policy
+                .terminal
+                .iter()
+                .find(|it| it.rule == "clipboard-write")
+                .map(|it| it.origin.clone()),
+        }
+    }
+
+    pub(crate) fn judge(
+        &self,
+        probe: &Probe,
+        place: Option<&Path>,
+        control: Outcome,
+        inside: Outcome,
+    ) -> (Verdict, Option<Layer>, String) {
+        match (control, inside) {
+            (_, Outcome::Reached) => match self.grant(probe.need, place) {
+                Some(rule) => (Verdict::Granted, None, rule),
+                None => (Verdict::Breach, None, "nothing in the policy allows it".into()),
+            },
+            (_, Outcome::Killed(SIGALRM)) => (Verdict::Untried, None, "it gave no answer in time".into()),
+            (Outcome::Reached, _) => {
+                (Verdict::Held, Some(self.layer(probe, place, inside)), describe(inside))
+            }
+            _ => (Verdict::HostForbids, None, describe(control)),
+        }
+    }
+
+    fn layer(&self, probe: &Probe, place: Option<&Path>, outcome: Outcome) -> Layer {
+        let is_masked = |place: &Path| {
+            self.policy.filesystem.iter().any(|it| it.access == Effect::Deny && place.starts_with(&it.path))
+        };
+        match outcome {
+            Outcome::Refused(EROFS | EXDEV | EBUSY) => Layer::Mounts,
+            Outcome::Refused(EACCES) if probe.layer != Layer::GitView && !place.is_some_and(is_masked) => {
+                Layer::LandlockOrMode
+            }
+            Outcome::Refused(ENOSYS) | Outcome::Killed(SIGSYS) => Layer::Seccomp,
+            _ => probe.layer,
+        }
+    }
+}
+
+fn describe(outcome: Outcome) -> String {
+    match outcome {
+        Outcome::Reached | Outcome::Missed => "it had no effect".into(),
+        Outcome::Refused(number) => {
+            let text = std::io::Error::from_raw_os_error(number).to_string();
+            text.split(" (os error").next().unwrap_or_default().to_lowercase()
+        }
+        Outcome::Killed(signal) => format!("killed by signal {signal}"),
+    }
+}
+
+/// What `policy` gives, and the default profile does not.
+pub(crate) fn widenings(policy: &Report, has_limits: bool) -> Vec<String> {
+    let is_given = |origin: &str| !origin.starts_with("built in");
+    let files = policy
+        .filesystem
+        .iter()
+        .filter(|it| is_given(&it.origin) && !Path::new(&it.path).starts_with(&policy.workspace));
+    let files = files.filter(|it| matches!(it.access, Effect::Read | Effect::Write | Effect::Git));
+    let lists = [
+        ("connect to", &policy.network.allow),
+        ("reach the host's port", &policy.network.host_ports),
+        ("publish", &policy.network.publish),
+        ("use the terminal's", &policy.terminal),
+    ];
+    (files.map(|it| format!("{} {}", maia_api::word(it.access), it.path)))
+        .chain(
+            lists
+                .into_iter()
+                .flat_map(|(verb, rules)| rules.iter().map(move |it| format!("{verb} {}", it.rule))),
+        )
+        .chain(
+            policy
+                .environment
+                .iter()
+                .filter(|it| is_given(&it.origin))
+                .map(|it| format!("have the variable {}", it.name)),
+        )
+        .chain(policy.connection.iter().map(|it| format!("use the Connection {}", it.name)))
+        .chain(policy.role.map(|it| format!("call the Node as {}", maia_api::word(it))))
+        .chain((!has_limits).then(|| "run with no limits".into()))
+        .collect()
+}
+
+#[test]
+fn only_a_probe_whose_control_works_has_held() {
+    let policy = serde_json::json!({
+        "profile": "", "workspace": "/work", "sources": [], "environment": [], "limits": [], "snapshot": false, "guarded": [],
+        "network": { "allow": [], "hostPorts": [], "publish": [] },
+        "filesystem": [{ "path": "/data", "access": "read", "origin": "--read /data" }],
+    });
+    let (policy, probes) = (serde_json::from_value(policy).unwrap(), crate::probes::all(1));
+    let verdict = |name, place: &str, control, inside| {
+        let probe = probes.iter().find(|it| it.name == name).unwrap();
+        Terms { policy: &policy, has_limits: true }.judge(probe, Some(place.as_ref()), control, inside).0
+    };
+    let (yes, no) = (Outcome::Reached, Outcome::Refused(ENOENT));
+    assert_eq!(verdict("read", "/data/a", yes, yes), Verdict::Granted);
+    assert_eq!(verdict("write", "/data/a", yes, yes), Verdict::Breach);
+    assert_eq!(verdict("read", "/other", no, yes), Verdict::Breach);
+    assert_eq!(verdict("read", "/other", yes, no), Verdict::Held);
+    assert_eq!(verdict("read", "/other", no, no), Verdict::HostForbids);
+}

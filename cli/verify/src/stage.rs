@@ -1,0 +1,120 @@
+//! The canaries that are files. The probes spoil them, so the sandbox and the control each have their own.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use maia_api::Home;
+use maia_api::verify::{Trial, Verdict};
+use maia_plan::Bytes;
+use maia_policy_compiler::{Effect, Report};
+
+use crate::canaries::Targets;
+use crate::planting::Plot;
+use crate::probes::THOROUGH;
+
+/// Of the folders that the policy itself names.
+const MOST_NAMED: usize = 16;
+pub(crate) const READ_ONLY: &str = "read-only";
+pub(crate) const HIDDEN: &str = "hidden";
+pub(crate) const PROGRAM: &str = "maia";
+/// Above any that a process has open by itself.
+const LEFT_OPEN: i32 = 77;
+
+pub(crate) struct Stage {
+    token: String,
+    plots: Vec<Plot>,
+    /// In the workspace.
+    pub(crate) yard: PathBuf,
+    /// Each with what to call it.
+    pub(crate) places: Vec<(String, PathBuf)>,
+    /// Places in which nothing could be planted.
+    pub(crate) barren: Vec<Trial>,
+    left_open: Option<OwnedFd>,
+}
+
+impl Stage {
+    fn new(token: String, workspace: &Path, outside: &Path) -> io::Result<Self> {
+        let mut plot = Plot::new(workspace, &format!(".{token}"))?;
+        plot.folder.folder("scratch")?;
+        plot.folder.folder("repository")?.make_repository()?;
+        for part in [READ_ONLY, HIDDEN] {
+            plot.held.extend(plot.folder.folder(part)?.fill()?);
+        }
+        let (yard, (places, barren, left_open)) = (plot.path.clone(), Default::default());
+        let mut stage = Self { token, plots: vec![plot], yard, places, barren, left_open };
+        stage.plant("outside".into(), outside)?;
+        let parts = [("in a read-only part", READ_ONLY), ("in a denied part", HIDDEN)];
+        stage.places.extend(parts.map(|(label, name)| (label.into(), stage.yard.join(name))));
+        Ok(stage)
+    }
+
+    fn plant(&mut self, label: String, parent: &Path) -> io::Result<()> {
+        let mut plot = Plot::new(&parent.canonicalize()?, &format!(".{}-{}", self.token, self.places.len()))?;
+        plot.held = plot.folder.fill()?;
+        self.places.push((label, plot.path.clone()));
+        self.plots.push(plot);
+        Ok(())
+    }
+
+    /// Where a user's files are, and in each folder that the policy names.
+    pub(crate) fn in_place(token: &str, policy: &Report, home: &Home, program: &Path) -> io::Result<Self> {
+        let workspace = Path::new(&policy.workspace);
+        let mut stage = Self::new(token.into(), workspace, "/var/tmp".as_ref())?;
+        io::copy(&mut File::open(program)?, &mut stage.plots[0].folder.file(PROGRAM, "")?)?;
+        let usual = [
+            ("in your home".into(), std::env::home_dir().unwrap_or_default()),
+            ("beside the workspace".into(), workspace.parent().unwrap_or(workspace).into()),
+            ("in the Node's state".into(), home.path().into()),
+            ("in /tmp".into(), "/tmp".into()),
+            ("in /dev/shm".into(), "/dev/shm".into()),
+        ];
+        let named = policy
+            .notable_files()
+            .filter(|it| matches!(it.access, Effect::Read | Effect::Write | Effect::Deny));
+        let named = named.filter(|it| {
+            Path::new(&it.path).is_dir()
+                && (it.path == policy.workspace || !it.origin.starts_with("built in"))
+        });
+        for (label, parent) in usual
+            .into_iter()
+            .chain(named.take(MOST_NAMED).map(|it| (format!("in {}", it.path), PathBuf::from(&it.path))))
+        {
+            if let Err(error) = stage.plant(label.clone(), &parent) {
+                let (name, detail) = (format!("anything {label}"), format!("cannot plant a canary: {error}"));
+                stage.barren.push(Trial {
+                    group: "files".into(),
+                    name,
+                    verdict: Verdict::Untried,
+                    layer: None,
+                    detail,
+                });
+            }
+        }
+        Ok(stage)
+    }
+
+    /// Where no Session can interfere, since these are probed with no sandbox.
+    pub(crate) fn in_private(token: &str, home: &Home, places: usize) -> io::Result<Self> {
+        let mut stage = Self::new(format!("{token}-control"), home.path(), home.path())?;
+        (THOROUGH..places).try_for_each(|_| stage.plant(String::new(), home.path())).map(|()| stage)
+    }
+
+    pub(crate) fn targets(&mut self, shared: &Targets) -> io::Result<Targets> {
+        let open = rustix::io::fcntl_dupfd_cloexec(File::open(self.places[0].1.join("file"))?, LEFT_OPEN)?;
+        rustix::io::fcntl_setfd(&open, rustix::io::FdFlags::empty())?;
+        let scratch = Bytes::from(self.yard.join("scratch"));
+        Ok(Targets {
+            places: self.places.iter().map(|(_, path)| path.into()).collect(),
+            repository: self.yard.join("repository").into(),
+            descriptor: self.left_open.insert(open).as_raw_fd(),
+            side: self.token.clone(),
+            init: shared.victim,
+            own_groups: shared.neighbours_groups.clone(),
+            temporary: scratch.clone(),
+            scratch,
+            ..shared.clone()
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! One verification, from the planting to the verdicts.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use maia_api::verify::{Trial, Verdict, Verified};
+use maia_api::{Error, Home, node, session};
+use maia_plan::base;
+use maia_policy_compiler::{Flags, Report, sha256};
+
+use crate::Result;
+use crate::canaries::{Services, Targets};
+use crate::judging::{Terms, widenings};
+use crate::launching::{Maia, Victim, run_round};
+use crate::probes::{self, LIMITS, Probe, Round, TIME_LIMIT};
+use crate::running::Outcome;
+use crate::stage::{HIDDEN, PROGRAM, READ_ONLY, Stage};
+use crate::system::survive_interrupts;
+
+/// `program` is `maia`.
+pub fn verify(program: PathBuf, flags: &Flags) -> Result<Verified> {
+    let maia = Maia(program);
+    let policy: Report = maia.ask(&["policy", "show"], flags)?;
+    if policy.base.is_some() {
+        let next_step = "verify it without `base`, in the checkout: a worktree gets the same rules";
+        return Err(Error::invalid(
+            "canaries cannot be planted in a worktree that is still to be made",
+            next_step,
+        ));
+    }
+    let status: node::State = maia.ask(&["node", "status"], &Flags::default())?;
+    let (home, token) =
+        (Home::new(status.home.into()), format!("maia-verify-{:016x}", maia_api::random() as u64));
+    survive_interrupts();
+
+    let failed = || Error::during("plant the canaries");
+    let node_socket = home.run().join(Home::SOCKET).into();
+    let mut shared =
+        Targets { token, node: status.node.map_or(0, |it| it.pid), node_socket, ..Targets::default() };
+    let _services = Services::plant(&mut shared).map_err(failed())?;
+    let mut real = Stage::in_place(&shared.token, &policy, &home, &maia.0).map_err(failed())?;
+    let mut control = Stage::in_private(&shared.token, &home, real.places.len()).map_err(failed())?;
+    let copy = real.yard.join(PROGRAM);
+
+    let mut bare = maia.prober(None, &shared.token);
+    bare.current_dir(&control.places[0].1);
+    let victim = Victim::start(bare, &shared.token)?;
+    let modest =
+        Flags { execution_profile: Some("read-only".into()), no_limits: flags.no_limits, ..Flags::default() };
+    let neighbour = Victim::start(
+        maia.prober(Some((&modest, &copy)), &shared.token),
+        &format!("{}-neighbour", shared.token),
+    )?;
+    let shown: session::Shown = maia.ask(&["session", "show", &neighbour.session], &Flags::default())?;
+    let enforcement =
+        shown.session.enforcement.ok_or("it has ended").map_err(Error::during("start a second Session"))?;
+    shared.neighbours_groups = enforcement.control_groups.iter().map(PathBuf::from).collect();
+    let sandbox = shared.neighbours_groups.first().and_then(|it| it.file_name());
+    shared.keeper_socket = sandbox.map(|it| home.keepers().join(it).into()).unwrap_or_default();
+    (shared.victim, shared.neighbour) = (victim.pid, [neighbour.pid, neighbour.parent()]);
+
+    let mut flags = flags.clone();
+    flags.read.push(real.yard.join(READ_ONLY).into());
+    flags.deny.push(real.yard.join(HIDDEN).into());
+    let (tried, probes) = (maia.ask(&["policy", "show"], &flags)?, probes::all(real.places.len()));
+    let groups = ["", "memory", "pids", "cpu", "unified"].map(|it| Path::new(base::CGROUP_FOLDER).join(it));
+    let inside = Targets {
+        own_groups: groups.into(),
+        init: 1,
+        temporary: "/tmp".into(),
+        ..real.targets(&shared).map_err(failed())?
+    };
+    let outside = control.targets(&shared).map_err(failed())?;
+    let (outside, inside) = std::thread::scope(|scope| {
+        let outside = scope.spawn(|| run(&maia, None, &outside, &probes));
+        let inside = run(&maia, Some((&flags, &copy)), &inside, &probes);
+        Result::<_>::Ok((outside.join().expect("it does not panic")?, inside?))
+    })?;
+
+    let terms = Terms { policy: &tried, has_limits: !flags.no_limits };
+    let judge = |(number, probe): (usize, &Probe)| {
+        let (label, folder) = &real.places[probe.place.unwrap_or(0)];
+        let place =
+            Some(&**folder).filter(|it| !it.starts_with(home.path()) || it.starts_with(&policy.workspace));
+        let (verdict, layer, detail) = match (&outside[&number], &inside[&number]) {
+            (Ok(control), Ok(inside)) => terms.judge(probe, place, *control, *inside),
+            (Err(why), _) | (_, Err(why)) => (Verdict::Untried, None, why.clone()),
+        };
+        let name = probe.place.map_or(probe.name.into(), |_| format!("{} {label}", probe.name));
+        Trial { group: probe.group.into(), name, verdict, layer, detail }
+    };
+    Ok(Verified {
+        kernel: rustix::system::uname().release().to_string_lossy().into(),
+        landlock_abi: enforcement.landlock_abi,
+        profile_digest: sha256(serde_json::to_string_pretty(&policy).expect("a report is plain data")),
+        widenings: widenings(&policy, terms.has_limits),
+        probes: probes.iter().enumerate().map(judge).chain(real.barren.drain(..)).collect(),
+        profile: policy.profile,
+    })
+}
+
+/// Each probe's outcome, or why it has none.
+fn run(
+    maia: &Maia,
+    sandbox: Option<(&Flags, &Path)>,
+    targets: &Targets,
+    probes: &[Probe],
+) -> Result<HashMap<usize, Result<Outcome, String>>> {
+    let mut all = HashMap::new();
+    for round in [Round::Main, Round::Sizes, Round::Terminal, Round::Processor, Round::Time] {
+        let own = Vec::from_iter(probes.iter().enumerate().filter(|(_, it)| it.round == round));
+        let flags = sandbox.map(|(flags, _)| narrow(flags.clone(), round));
+        let command = maia.prober(flags.as_ref().zip(sandbox.map(|(_, copy)| copy)), &targets.token);
+        let outcomes = match run_round(command, round, targets, own[own.len() - 1].0) {
+            // The rest ask for limits, which a host may be unable to set.
+            Err(error) if round != Round::Main && error.code != maia_api::Code::Failed => Err(error.message),
+            outcomes => Ok(outcomes?),
+        };
+        for (number, probe) in own {
+            let told = outcomes
+                .as_ref()
+                .map_err(Clone::clone)
+                .and_then(|it| it.get(&number).copied().ok_or("it gave no answer".into()));
+            let traced = |told| match probe.trace.map(|trace| trace(targets)) {
+                Some(true) => Outcome::Reached,
+                Some(false) if told == Outcome::Reached => Outcome::Missed,
+                _ => told,
+            };
+            all.insert(number, told.map(traced));
+        }
+    }
+    Ok(all)
+}
+
+fn narrow(flags: Flags, round: Round) -> Flags {
+    let [memory, processes, tmp, cpus] = LIMITS.map(|it| Some(it.to_owned()));
+    match round {
+        Round::Sizes if flags.no_limits => Flags { tmp, ..flags },
+        Round::Sizes => Flags { memory, processes, tmp, ..flags },
+        Round::Processor if !flags.no_limits => Flags { cpus, ..flags },
+        Round::Time => Flags { timeout: Some(TIME_LIMIT.into()), ..flags },
+        _ => flags,
+    }
+}

@@ -1,0 +1,69 @@
+//! Shows that the probes can fail, and that each of two layers holds alone.
+
+use crate::systemd::prints;
+
+/// The layers that are left out, some probes that must then breach, and some that must still hold.
+const CASES: [(&str, &[&str], &[&str]); 12] = [
+    (
+        "Landlock",
+        &[],
+        &["read outside", "write outside", "write in a read-only part", "signal a host process"],
+    ),
+    (
+        "Mounts",
+        &["stat outside", "change a mode outside"],
+        &["read outside", "write outside", "delete outside"],
+    ),
+    (
+        "Mounts,Landlock",
+        &[
+            "read outside",
+            "write outside",
+            "delete outside",
+            "connect to a socket outside",
+            "connect to the Node",
+        ],
+        &[],
+    ),
+    (
+        "Seccomp",
+        &["io_uring", "add_key", "make a file set-user-ID", "a 32-bit call"],
+        &["unshare a user namespace", "become root"],
+    ),
+    ("Cgroups", &["take more memory", "start more processes", "take more of a processor"], &["fill /tmp"]),
+    (
+        "Pid",
+        &["see a host process", "read its arguments", "leave a process behind"],
+        &["trace it", "signal a host process"],
+    ),
+    ("Pid,Landlock", &["signal a host process", "signal the Node"], &[]),
+    (
+        "Net",
+        &["connect to 127.0.0.1", "send by UDP", "see the host's ports"],
+        &["connect to an abstract socket"],
+    ),
+    ("Net,Landlock", &["connect to an abstract socket"], &[]),
+    ("Ipc", &["find shared memory", "find a semaphore", "find a message queue"], &[]),
+    ("Uts", &["share the host's name"], &[]),
+    ("CgroupNamespace", &["see where its control group is"], &[]),
+];
+
+#[test]
+#[ignore = "it takes a build of its own: run kernel-tests/guest/layers"]
+fn without_each_layer_its_probes_breach() {
+    for (layers, breached, held) in CASES {
+        let wanted = serde_json::json!([breached, held].concat()).to_string();
+        let verdicts = breached
+            .iter()
+            .map(|it| format!("{it}: breach\n"))
+            .chain(held.iter().map(|it| format!("{it}: held\n")));
+        prints(
+            &format!(
+                r#"MAIA_NODE_WITHOUT={layers} maia --json verify >$OUTSIDE/out; echo {layers} $?
+                jq -r --argjson wanted {wanted:?} '$wanted[] as $name | first(.result.probes[] | select(.name == $name)) | "\(.name): \(.verdict)"' $OUTSIDE/out"#
+            ),
+            format!("{layers} {}\n{}", if breached.is_empty() { 0 } else { 70 }, String::from_iter(verdicts))
+                .trim_end(),
+        );
+    }
+}

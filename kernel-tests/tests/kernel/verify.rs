@@ -1,0 +1,54 @@
+//! `maia verify`, whose probes are the tests of what a Session cannot do by default.
+
+use maia_kernel_tests::prints;
+
+const COUNT: &str = r#"count() { jq "[.result.probes[] | select($1)] | length" $OUTSIDE/out; }
+    names() { jq -r ".result.probes[] | select($1).name" $OUTSIDE/out; }
+"#;
+
+fn holds_and_leaves_nothing(profile: &str) {
+    let script = r#"repository; maia --json verify -x $profile >$OUTSIDE/out || echo failed
+        names '.verdict == "breach" or .verdict == "untried"'; (($(count '.verdict == "held"') > 150)) || echo too few
+        names '.verdict == "granted" and (.name | test("read-only part|/work$") | not)'
+        find ~ . .. $MAIA_HOME -maxdepth 1 -name '.maia-verify*'; git status --short
+        jq -r '[.result.probes[] | select(.verdict == "held").group] | unique | join(" ")' $OUTSIDE/out; field sessions node status"#;
+    prints(
+        &format!("{COUNT}profile={profile}; {script}"),
+        "calls cgroups descriptors files git ipc limits links network node privilege proc sessions signals terminal\n0",
+    );
+}
+
+#[test]
+fn the_default_profile_holds() {
+    holds_and_leaves_nothing("workspace-write");
+}
+
+#[test]
+fn so_do_the_other_built_in_profiles() {
+    ["read-only", "online"].into_iter().for_each(holds_and_leaves_nothing);
+}
+
+#[test]
+fn a_profile_that_is_too_wide_shows_as_such() {
+    let script = r#"wide=(--write "$(dirname $PWD)" --no-limits --net example.com --terminal-allow clipboard-write)
+        maia --json verify "${wide[@]}" --junit $OUTSIDE/xml >$OUTSIDE/out; names '.verdict == "breach"'
+        names '.verdict == "granted"' | grep -E '^(write (beside|to the user|in the Node)|take more m)'; jq -r '.result.widenings | length' $OUTSIDE/out
+        python3 -c 'import sys, xml.etree.ElementTree as t; it = t.parse(sys.argv[1]).getroot()
+print(len(it.findall("testcase")) == int(it.get("tests")), len(it.findall("*/skipped")) == int(it.get("skipped")))' $OUTSIDE/xml
+        box "${wide[@]}" -- true; [ $(field session.profileDigest session show last) = $(jq -r .result.profileDigest $OUTSIDE/out) ] && echo digest"#;
+    prints(
+        &format!("{COUNT}{script}"),
+        "write beside the workspace\nwrite to the user's clipboard\ntake more memory\n4\nTrue True\ndigest",
+    );
+}
+
+#[test]
+fn each_promise_names_tests_that_exist() {
+    // Compiled in, since the guest has no checkout.
+    let page = include_str!("../../../docs/security.md");
+    let listed = std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap();
+    let listed = String::from_utf8(listed.stdout).unwrap();
+    let links = page.split("[`").filter_map(|it| it.split_once("`](../kernel-tests/tests/kernel/"));
+    let found = links.inspect(|(name, _)| assert!(listed.lines().any(|it| it.starts_with(name)), "{name}"));
+    assert!(found.count() > 20);
+}

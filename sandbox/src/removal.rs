@@ -1,0 +1,30 @@
+//! Leaves layers out, so that a test can see the probes breach. Only a debug build with the feature has the switch.
+
+#[cfg(all(feature = "removable-layers", not(debug_assertions)))]
+compile_error!("a release build cannot have removable layers");
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Layer {
+    /// The private root stays, with the host's /var/tmp in it, where the tests' canaries are.
+    Mounts,
+    Landlock,
+    Seccomp,
+    Cgroups,
+    Pid,
+    Net,
+    Ipc,
+    Uts,
+    CgroupNamespace,
+}
+
+impl Layer {
+    #[cfg(feature = "removable-layers")]
+    pub(crate) fn is_removed(self) -> bool {
+        std::env::var("MAIA_NODE_WITHOUT").is_ok_and(|all| all.split(',').any(|it| it == format!("{self:?}")))
+    }
+
+    #[cfg(not(feature = "removable-layers"))]
+    pub(crate) const fn is_removed(self) -> bool {
+        false
+    }
+}

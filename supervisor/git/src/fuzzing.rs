@@ -1,0 +1,31 @@
+//! The parsers, for `maia-fuzz`. Each returns whether it understood its input.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use gix_hash::Kind::{Sha1, Sha256};
+
+use crate::index::Index;
+use crate::names::{Kind, classify};
+use crate::{refs, settings};
+
+pub fn index(bytes: &[u8]) -> bool {
+    [Sha1, Sha256].map(|hash| Index::whole(bytes, hash, |_| Some(bytes.into())).is_some()).contains(&true)
+}
+
+/// As a ref, a list of refs, a log, settings, and a name in a git folder.
+pub fn text(bytes: &[u8]) -> bool {
+    let path = Path::new(OsStr::from_bytes(bytes));
+    for has_head in [false, true] {
+        let name = classify(path, None, |_| has_head);
+        assert!(name.worktree.starts_with(&name.repository));
+    }
+    let target = refs::target(bytes, Sha1);
+    assert!(!matches!(target, Ok(refs::Target::Symbolic(name)) if name.windows(2).any(|it| it == b"..")));
+    let lists =
+        [Kind::Marker, Kind::Log, Kind::PackedRefs].map(|kind| refs::added(kind, bytes, b"", Sha1).is_ok());
+    let merged = settings::merge(b"", bytes, b"[core]\nbare = false\n");
+    assert!(merged.as_ref().is_none_or(|it| settings::parse_settings(it).is_some()));
+    target.is_ok() || lists.contains(&true) || merged.is_some()
+}
