@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::Result;
 use crate::rig::{Rig, output};
 use crate::timing::{APART, Samples, take_turns, time};
+use crate::{Result, chart};
 
 const TRUE: &[&str] = &["exec", "--", "true"];
 
@@ -60,6 +60,7 @@ pub(crate) fn beside_bubblewrap(rig: &Rig) -> Result {
             (4, 75),
             gap,
         )?;
+        chart::note(format!("Launch time, {pace}: bubblewrap"), samples[1].median() / samples[0].median());
         println!(
             "| `true`, {pace} | Median, ms | 95th percentile, ms | Maia's median over this |\n|---|---|---|---|"
         );
@@ -129,6 +130,7 @@ pub(crate) fn first_of_a_policy(rig: &Rig) -> Result {
         }
     }
     let [maia, peer] = samples.map(|samples| samples.median());
+    chart::note("Launch time, first of a policy: bubblewrap", peer / maia);
     println!(
         "| `true`, 20 ms apart | Maia, ms | bubblewrap, the same mounts, ms | Ratio |\n|---|---|---|---|"
     );

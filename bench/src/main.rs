@@ -3,10 +3,12 @@
 //! `bench/run [SECTION...]` builds and runs it.
 
 mod agents;
+mod chart;
 mod client;
 mod git;
 mod governor;
 mod idle;
+mod interfaces;
 mod launch;
 mod network;
 mod processes;
@@ -24,7 +26,7 @@ use crate::rig::Rig;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Section = (&'static str, fn(&Rig) -> Result);
 
-const SECTIONS: [Section; 21] = [
+const SECTIONS: [Section; 22] = [
     ("launch", launch::beside_bubblewrap),
     ("first", launch::first_of_a_policy),
     ("cold", launch::cold),
@@ -43,6 +45,7 @@ const SECTIONS: [Section; 21] = [
     ("agents", agents::overheads),
     ("fires", routines::punctuality),
     ("routines", routines::many),
+    ("commands", interfaces::every_command),
     ("many", governor::many_sessions),
     ("storm", governor::under_storms),
     ("idle", idle::idle_node),
@@ -68,7 +71,8 @@ fn main() -> ExitCode {
         let rig = Rig::new()?;
         let mut sections =
             SECTIONS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name));
-        sections.try_for_each(|(_, section)| section(&rig))
+        sections.try_for_each(|(_, section)| section(&rig))?;
+        std::env::var_os("MAIA_CHART").map_or(Ok(()), |file| Ok(std::fs::write(file, chart::draw()?)?))
     };
     run().map_or_else(
         |error| {

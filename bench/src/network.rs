@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit};
 use crate::processes::{family, sum};
 use crate::rig::{Rig, output};
 use crate::timing::{APART, Samples, take_turns};
-use crate::{Result, client};
+use crate::{Result, chart, client};
 
 const ROUNDS: usize = 7;
 
@@ -94,6 +94,8 @@ pub(crate) fn beside_relays(rig: &Rig) -> Result {
         Result::Ok(Vec::from_iter(samples.iter().map(Samples::median)))
     };
     let (down, up, connect) = (measure("download")?, measure("upload")?, measure("connect")?);
+    chart::note("Download: socat", down[1] / down[2]);
+    chart::note("Download: socat with a 256 KiB buffer", down[1] / down[3]);
     println!(
         "| One stream of 1 GiB | Down, MB/s | Of direct | Up, MB/s | Of direct | A new connection, ms | Added |"
     );

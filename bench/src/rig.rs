@@ -99,12 +99,12 @@ impl Drop for Rig {
 
 pub(crate) fn output(command: &mut Command) -> Result<Vec<u8>> {
     let output = command
-        .stderr(Stdio::inherit())
+        .stderr(Stdio::piped())
         .output()
         .map_err(|error| format!("cannot run {command:?}: {error}"))?;
     if output.status.success() {
         Ok(output.stdout)
     } else {
-        Err(format!("{command:?}: {}", output.status).into())
+        Err(format!("{command:?}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr)).into())
     }
 }

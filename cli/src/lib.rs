@@ -37,6 +37,9 @@ pub fn main() -> ExitCode {
         Err(error) => return arguments::refuse(&error, &words).into(),
     };
     let console = Console { printer: Printer::new(json), may_ask: !no_input };
+    if !json && !matches!(command, Some(Command::Top | Command::Mcp(_))) {
+        print::progress::allow();
+    }
     let is_launch = matches!(command, Some(Command::Exec(_) | Command::Session(SessionCommand::Exec { .. })));
     let ran =
         commands::run(command, console).or_else(|error| match commands::offer_connection(&error, console)? {

@@ -134,6 +134,8 @@ pub(crate) async fn dispatch(call: Call<'_>, request: Request<&RawValue>) -> Res
         Method::NodeStop => asked.change(node::stop),
         Method::Doctor
         | Method::Verify
+        | Method::Completion
+        | Method::Package
         | Method::Version
         | Method::Help
         | Method::Mcp

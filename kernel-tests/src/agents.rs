@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::{Confinement, User, World};
 
-fn isolated(world: &World, script: &str) -> String {
+/// The script to run in `world`, in place of `script`.
+pub fn beside_model(world: &World, script: &str) -> String {
     let files = [
         ("model.py", include_str!("model.py")),
         ("puppet.py", include_str!("puppet.py")),
@@ -24,7 +25,7 @@ fn isolated(world: &World, script: &str) -> String {
 pub fn with_model(script: &str, expected: &str) {
     for user in User::all() {
         let world = World::new(user, Confinement::Maia);
-        world.assert_prints(&isolated(&world, script), expected);
+        world.assert_prints(&beside_model(&world, script), expected);
     }
 }
 
@@ -39,5 +40,5 @@ pub fn with_agents(script: &str, expected: &str) {
     let (world, sdk) =
         (World::new(User::Invoker, Confinement::Maia), Path::join(&modules, "@modelcontextprotocol/sdk"));
     let setup = format!("export PATH={:?}:$PATH:{node:?} SDK={sdk:?}; repository\n", modules.join(".bin"));
-    world.assert_prints(&isolated(&world, &(setup + script)), expected);
+    world.assert_prints(&beside_model(&world, &(setup + script)), expected);
 }

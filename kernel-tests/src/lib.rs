@@ -10,7 +10,7 @@ mod internet;
 pub mod terminal;
 mod world;
 
-pub use agents::{with_agents, with_model};
+pub use agents::{beside_model, with_agents, with_model};
 pub use internet::{online, with_internet};
 pub use world::{Confinement, User, World, program};
 

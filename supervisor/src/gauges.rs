@@ -1,9 +1,8 @@
 //! Measures the host, its volumes and each sandbox.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::time::{Duration, Instant};
 
 use maia_api::resources::{Containment, Disk, Host, Pressure};
 use maia_plan::{Bytes, LiveLimits, Usage};
@@ -14,12 +13,10 @@ use maia_supervisor_protocol::{Detail, Probe, Reading, SandboxId, SandboxReading
 
 /// Of a sandbox's processes whose own counters are added up.
 const MOST_PROCESSES: usize = 256;
-const FORGET_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) struct Gauges {
     pub(crate) bounds: Bounds,
-    /// With when each was last read.
-    meters: HashMap<SandboxId, (Meters, Instant)>,
+    meters: HashMap<SandboxId, Meters>,
     parent: Option<Meters>,
 }
 
@@ -45,11 +42,9 @@ impl Gauges {
     }
 
     pub(crate) fn read(&mut self, tree: Option<&Tree>, probe: &Probe) -> Reading {
-        let now = Instant::now();
         let read = |id: &SandboxId| {
             let (tree, name) = (tree?, id.to_string());
-            let (meters, used) = self.meters.entry(*id).or_insert_with(|| (tree.meters(&name), now));
-            *used = now;
+            let meters = self.meters.entry(*id).or_insert_with(|| tree.meters(&name));
             let mut usage = if matches!(probe.detail, Detail::Full | Detail::Writes) {
                 meters.read()
             } else {
@@ -71,7 +66,10 @@ impl Gauges {
             })
         };
         let sandboxes = probe.sandboxes.iter().map(read).collect();
-        self.meters.retain(|_, (_, used)| now - *used < FORGET_AFTER);
+        if probe.names_all {
+            let running = HashSet::<_>::from_iter(&probe.sandboxes);
+            self.meters.retain(|id, _| running.contains(id));
+        }
         Reading {
             host: self.host(tree, probe.detail),
             disks: probe.folders.iter().map(disk).collect(),

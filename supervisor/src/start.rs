@@ -50,6 +50,9 @@ pub unsafe fn run(home: Home, role: Role, control: Control) -> Result<(), Error>
     // SAFETY: the caller owns no descriptor above 2, so these are all its own caller's.
     let cleared = unsafe { process::close_all_but(Vec::new()) };
     cleared.and_then(|()| shed_inheritance()).map_err(Error::during("leave the caller's settings behind"))?;
+    // A package's unit names a home that may not be there yet, or may lie behind a link.
+    let found = fs::create_dir_all(home.run()).and_then(|()| fs::canonicalize(home.path()));
+    let home = Home::new(found.map_err(Error::during(format!("make {}", home.run().display())))?);
     let failed = |error: &Error| announce(&home, Err(error.clone()));
     let node = Node::claim(home.clone(), role).inspect_err(failed)?;
     let keep: Vec<_> = node.tree.iter().flat_map(Tree::descriptors).chain([node.lock.as_raw_fd()]).collect();
@@ -186,7 +189,7 @@ fn own_unit() -> Option<String> {
 fn lock(home: &Home) -> Result<File, Error> {
     let path = home.run().join("node.lock");
     let failed = || Error::during(format!("lock {}", path.display()));
-    let lock = fs::create_dir_all(home.run()).and_then(|()| File::create(&path)).map_err(failed())?;
+    let lock = File::create(&path).map_err(failed())?;
     let deadline = Instant::now() + PATIENCE;
     while let Err(error) = lock.try_lock() {
         if let TryLockError::Error(error) = error {

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use self::fleet::{Fleet, Host, drain};
-use crate::Result;
 use crate::processes::{nanoseconds, sum};
 use crate::rig::Rig;
 use crate::timing::{Samples, take_turns};
+use crate::{Result, chart};
 
 const PEERS: [Host; 2] = [Host::Maia, Host::Tmux];
 const TERMINALS: usize = 10;
@@ -62,6 +62,9 @@ pub(crate) fn floods(_: &Rig) -> Result {
         let [(maia, own), (tmux, theirs), (bare, _)] =
             samples.map(|(speeds, costs)| (speeds.median(), costs.median()));
         let (faster, cheaper) = (maia / tmux, own / theirs);
+        if count == TERMINALS {
+            chart::note(format!("{name}, throughput: tmux"), faster);
+        }
         println!(
             "| {name} | {count} | {maia:.0} | {tmux:.0} | {bare:.0} | {faster:.2} | {own:.1} | {theirs:.1} | {cheaper:.2} |"
         );
@@ -94,6 +97,9 @@ pub(crate) fn memory(_: &Rig) -> Result {
             Result::Ok([after.saturating_sub(before?), after, own].map(|it| it as f64 / TERMINALS as f64))
         };
         let ([maia, with_node, own], [tmux, with_server, _]) = (measure(Host::Maia)?, measure(Host::Tmux)?);
+        if lines > 0 {
+            chart::note(format!("A terminal's memory at {lines} lines: tmux"), tmux / maia);
+        }
         // An empty terminal of tmux's can fit in memory that its server had already.
         let ratio = if tmux >= 1.0 { format!("{:.2}", maia / tmux) } else { "none".into() };
         println!(

@@ -39,7 +39,6 @@ pub(crate) struct Transcript {
 #[command(defer = true)]
 pub(crate) enum TurnCommand {
     #[command(about = Method::TurnSend.summary(), group = ArgGroup::new("what").required(true))]
-    #[command(after_help = "Example: maia session turn send --session fix 'Now add a test' --wait")]
     Send {
         /// An ID, a unique prefix of one, a unique title, or `last`
         #[arg(long, short, value_name = "REF")]
@@ -60,7 +59,7 @@ pub(crate) enum TurnCommand {
         #[command(flatten)]
         changing: Changing,
     },
-    #[command(about = Method::TurnShow.summary(), after_help = "Example: maia session turn show --session fix")]
+    #[command(about = Method::TurnShow.summary())]
     Show {
         #[command(flatten)]
         which: Which,
@@ -68,7 +67,7 @@ pub(crate) enum TurnCommand {
         #[arg(long)]
         include_content: bool,
     },
-    #[command(about = Method::TurnWait.summary(), after_help = "Example: maia session turn wait --session fix --timeout 20m")]
+    #[command(about = Method::TurnWait.summary())]
     Wait {
         #[command(flatten)]
         which: Which,
@@ -87,7 +86,7 @@ pub(crate) enum TurnCommand {
     },
     #[command(about = Method::TurnCancel.summary())]
     Cancel(CallingOff),
-    #[command(about = Method::TurnInterrupt.summary(), after_help = "Example: maia session turn interrupt --session fix")]
+    #[command(about = Method::TurnInterrupt.summary())]
     Interrupt(CallingOff),
 }
 
@@ -132,9 +131,9 @@ pub(crate) enum ApprovalCommand {
         #[arg(value_name = "REF")]
         approval: String,
     },
-    #[command(about = Method::ApprovalApprove.summary(), after_help = "Example: maia session approval approve last")]
+    #[command(about = Method::ApprovalApprove.summary())]
     Approve(Deciding),
-    #[command(about = Method::ApprovalDeny.summary(), after_help = "Example: maia session approval deny last --reason 'Use the mock'")]
+    #[command(about = Method::ApprovalDeny.summary())]
     Deny {
         #[command(flatten)]
         deciding: Deciding,
@@ -142,7 +141,7 @@ pub(crate) enum ApprovalCommand {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    #[command(about = Method::ApprovalAnswer.summary(), after_help = "Example: maia session approval answer last --text SQLite")]
+    #[command(about = Method::ApprovalAnswer.summary())]
     Answer {
         #[command(flatten)]
         deciding: Deciding,

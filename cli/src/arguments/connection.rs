@@ -12,9 +12,6 @@ use super::{Confirming, Paging, Revision, one_of};
 #[command(defer = true)]
 pub(crate) enum LoginCommand {
     #[command(about = Method::LoginGateway.summary())]
-    #[command(
-        after_help = "Example: maia login gateway --name work --base-url https://api.anthropic.com --project . --api-key-stdin <key.txt"
-    )]
     Gateway {
         /// A name to refer to it by. If there is a gateway of that name, it gets this address and key
         #[arg(long)]
@@ -34,9 +31,9 @@ pub(crate) enum LoginCommand {
         #[command(flatten)]
         terms: Terms,
     },
-    #[command(about = Method::LoginClaude.summary(), after_help = "Example: maia login claude --project .")]
+    #[command(about = Method::LoginClaude.summary())]
     Claude(SignIn),
-    #[command(about = Method::LoginCodex.summary(), after_help = "Example: maia login codex --project .")]
+    #[command(about = Method::LoginCodex.summary())]
     Codex(SignIn),
 }
 
@@ -87,7 +84,7 @@ pub(crate) enum ConnectionCommand {
 
 #[derive(Subcommand)]
 pub(crate) enum CapacityCommand {
-    #[command(about = Method::ConnectionCapacitySet.summary(), after_help = "Example: maia connection capacity set work --max-sessions 16")]
+    #[command(about = Method::ConnectionCapacitySet.summary())]
     Set {
         #[command(flatten)]
         target: Target,
@@ -99,7 +96,7 @@ pub(crate) enum CapacityCommand {
 
 #[derive(Subcommand)]
 pub(crate) enum GrantCommand {
-    #[command(about = Method::ConnectionGrantSet.summary(), after_help = "Example: maia connection grant set work")]
+    #[command(about = Method::ConnectionGrantSet.summary())]
     Set {
         #[command(flatten)]
         target: Target,

@@ -68,7 +68,6 @@ impl Arguments {
 #[command(defer = true)]
 pub(crate) enum Command {
     #[command(about = Method::Exec.summary())]
-    #[command(after_help = "Example: maia exec --read ~/datasets --memory 4G -- cargo test")]
     Exec(Exec),
     /// Start, watch and stop commands that run in the background
     #[command(subcommand)]
@@ -100,12 +99,9 @@ pub(crate) enum Command {
     /// See model accounts, and say where they may be used
     #[command(subcommand)]
     Connection(ConnectionCommand),
-    #[command(about = Method::Mcp.summary(), after_help = "Example: claude mcp add maia -- maia mcp")]
+    #[command(about = Method::Mcp.summary())]
     Mcp(Mcp),
     #[command(about = Method::Skill.summary())]
-    #[command(
-        after_help = "Example: mkdir -p ~/.claude/skills/maia && maia skill >~/.claude/skills/maia/SKILL.md"
-    )]
     Skill,
     /// See Projects, and what has been granted in them
     #[command(subcommand)]
@@ -124,13 +120,20 @@ pub(crate) enum Command {
     Node(NodeCommand),
     #[command(about = Method::Doctor.summary())]
     Doctor,
-    #[command(about = Method::Verify.summary(), after_help = "Example: maia verify -x online --junit report.xml")]
+    #[command(about = Method::Verify.summary())]
     Verify {
         /// Write the results to this file too, as JUnit XML
         #[arg(long, value_name = "FILE")]
         junit: Option<std::path::PathBuf>,
         #[command(flatten)]
         policy: Box<Policy>,
+    },
+    #[command(about = Method::Completion.summary())]
+    Completion { shell: clap_complete::Shell },
+    #[command(about = Method::Package.summary())]
+    Package {
+        /// It stands for `/`, and is made if it is not there
+        folder: std::path::PathBuf,
     },
     #[command(about = Method::Version.summary())]
     Version,
@@ -253,6 +256,8 @@ pub(crate) fn refuse(error: &clap::Error, words: &[OsString]) -> u8 {
         let is_bare_scope = error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
         let message = if is_bare_scope { "a command is missing" } else { message };
         Printer::new(true).error(&Error::invalid(message, "add --help to see the usage"));
+    } else if error.kind() == clap::error::ErrorKind::DisplayHelp {
+        let _ = crate::describe::parser().try_get_matches_from(words).map_err(|help| help.print());
     } else {
         let _ = error.print();
     }

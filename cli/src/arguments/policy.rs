@@ -14,9 +14,9 @@ use super::{Changing, Confirming, Paging, one_of};
 pub(crate) enum PolicyCommand {
     #[command(about = Method::PolicyList.summary())]
     List(Paging),
-    #[command(about = Method::PolicyShow.summary(), after_help = "Example: maia policy show -x read-only")]
+    #[command(about = Method::PolicyShow.summary())]
     Show(Policy),
-    #[command(about = Method::PolicyInit.summary(), after_help = "Example: maia policy init datasets")]
+    #[command(about = Method::PolicyInit.summary())]
     Init {
         /// Make it your own profile with this name. Without it, it is the repository's default
         name: Option<String>,
@@ -24,7 +24,6 @@ pub(crate) enum PolicyCommand {
         changing: Changing,
     },
     #[command(about = Method::PolicyCheck.summary())]
-    #[command(after_help = "Example: maia policy check .maia/execution-profiles/default.jsonc")]
     Check {
         /// A file, or the name of a profile
         file: OsString,
@@ -32,7 +31,6 @@ pub(crate) enum PolicyCommand {
     #[command(about = Method::PolicySchema.summary())]
     Schema,
     #[command(about = Method::PolicyExplain.summary())]
-    #[command(after_help = "Example: maia policy explain --deny secrets read secrets/key")]
     Explain {
         operation: Attempt,
         #[arg(value_name = "PATH|HOST:PORT")]
@@ -41,7 +39,6 @@ pub(crate) enum PolicyCommand {
         policy: Policy,
     },
     #[command(about = Method::PolicySuggest.summary())]
-    #[command(after_help = "Example: maia policy suggest read ~/datasets/a.csv ~/datasets/b.csv")]
     Suggest {
         #[arg(value_parser = ["read", "write"])]
         access: String,
@@ -51,7 +48,6 @@ pub(crate) enum PolicyCommand {
         policy: Policy,
     },
     #[command(about = Method::PolicyAdmit.summary())]
-    #[command(after_help = "Example: maia policy admit .maia/execution-profiles/default.jsonc")]
     Admit {
         /// A file, or the name of a profile
         #[arg(required_unless_present = "confirm_stdin")]

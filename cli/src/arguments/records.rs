@@ -45,7 +45,7 @@ pub(crate) enum GuardCommand {
         #[arg(value_name = "REF|PATH")]
         project: Option<String>,
     },
-    #[command(about = Method::GuardSet.summary(), after_help = "Example: maia project guard set --max-depth 2")]
+    #[command(about = Method::GuardSet.summary())]
     Set {
         /// Default: the current folder's
         #[arg(value_name = "REF|PATH")]
@@ -91,7 +91,6 @@ pub(crate) enum GrantCommand {
 #[derive(Subcommand)]
 pub(crate) enum HoldCommand {
     #[command(about = Method::HoldPlace.summary())]
-    #[command(after_help = "Example: maia hold place --project . --reason 'release freeze' --stop")]
     #[command(group = ArgGroup::new("target").requires("reason"))]
     Place {
         /// Hold this Project, and every workspace beneath it
@@ -158,7 +157,7 @@ pub(crate) enum ReceiptCommand {
 
 #[derive(Subcommand)]
 pub(crate) enum EventsCommand {
-    #[command(about = Method::EventsRead.summary(), after_help = "Example: maia events read --since now --follow")]
+    #[command(about = Method::EventsRead.summary())]
     Read {
         /// Begin after this event, or `now`
         #[arg(long, visible_alias = "after", value_name = "CURSOR")]

@@ -14,9 +14,6 @@ use super::{Changing, Confirming, Paging, Revision, one_of};
 #[command(defer = true)]
 pub(crate) enum RoutineCommand {
     #[command(about = Method::RoutineCreate.summary())]
-    #[command(
-        after_help = "Example: maia routine create --name tests --cron '0 3 * * *' -- cargo test\n         maia routine create --name deps --cron @weekly --push --executor claude-code --message 'Update and commit'"
-    )]
     Create {
         /// Read it all from standard input, as the JSON that --schema describes
         #[arg(long, conflicts_with_all = ["Described", "Executing", "confirm_stdin"], help_heading = "For scripts")]
@@ -30,7 +27,7 @@ pub(crate) enum RoutineCommand {
         #[command(flatten)]
         policy: Box<Policy>,
     },
-    #[command(about = Method::RoutineList.summary(), after_help = "Example: maia routine list --all")]
+    #[command(about = Method::RoutineList.summary())]
     List {
         /// Every Project's, with those that are disabled
         #[arg(long, short)]
@@ -44,15 +41,15 @@ pub(crate) enum RoutineCommand {
         #[command(flatten)]
         paging: Paging,
     },
-    #[command(about = Method::RoutineShow.summary(), after_help = "Example: maia routine show nightly")]
+    #[command(about = Method::RoutineShow.summary())]
     Show(Named),
-    #[command(about = Method::RoutinePause.summary(), after_help = "Example: maia routine pause nightly")]
+    #[command(about = Method::RoutinePause.summary())]
     Pause(Steering),
-    #[command(about = Method::RoutineResume.summary(), after_help = "Example: maia routine resume nightly")]
+    #[command(about = Method::RoutineResume.summary())]
     Resume(Steering),
-    #[command(about = Method::RoutineDisable.summary(), after_help = "Example: maia routine disable nightly")]
+    #[command(about = Method::RoutineDisable.summary())]
     Disable(Weighty),
-    #[command(about = Method::RoutineRun.summary(), after_help = "Example: maia routine run nightly --wait")]
+    #[command(about = Method::RoutineRun.summary())]
     Run {
         #[command(flatten)]
         weighty: Weighty,
@@ -60,7 +57,7 @@ pub(crate) enum RoutineCommand {
         #[arg(long, short)]
         wait: bool,
     },
-    #[command(about = Method::RoutineWait.summary(), after_help = "Example: maia routine wait nightly --timeout 1h")]
+    #[command(about = Method::RoutineWait.summary())]
     Wait {
         #[command(flatten)]
         named: Named,

@@ -15,9 +15,6 @@ use super::{Changing, Confirming, Paging, Revision, one_of};
 #[command(defer = true)]
 pub(crate) enum SessionCommand {
     #[command(about = Method::SessionCreate.summary())]
-    #[command(
-        after_help = "Example: maia session create --title tests --memory 4G -- cargo test\n         maia session create --base main --executor claude-code --message 'Fix the tests'"
-    )]
     Create {
         #[command(flatten)]
         entry: Entry,
@@ -36,7 +33,6 @@ pub(crate) enum SessionCommand {
     #[command(about = Method::SessionShow.summary())]
     Show(Reference),
     #[command(about = Method::SessionWait.summary())]
-    #[command(after_help = "Example: maia session wait tests --timeout 10m --exit-status")]
     Wait {
         #[command(flatten)]
         reference: Reference,
@@ -50,9 +46,9 @@ pub(crate) enum SessionCommand {
         #[arg(long, conflicts_with = "until")]
         exit_status: bool,
     },
-    #[command(about = Method::SessionLogs.summary(), after_help = "Example: maia session logs last --follow")]
+    #[command(about = Method::SessionLogs.summary())]
     Logs(Logs),
-    #[command(about = Method::SessionTranscript.summary(), after_help = "Example: maia session transcript last --follow")]
+    #[command(about = Method::SessionTranscript.summary())]
     Transcript(Transcript),
     /// Send messages to an executor, and wait for its replies
     #[command(subcommand)]
@@ -63,7 +59,6 @@ pub(crate) enum SessionCommand {
     /// The same as `maia attach`
     Attach(super::terminal::Attach),
     #[command(about = Method::SessionExec.summary())]
-    #[command(after_help = "Example: maia session exec server -- curl localhost:8000")]
     Exec {
         #[command(flatten)]
         reference: Reference,
@@ -87,7 +82,7 @@ pub(crate) enum SessionCommand {
     Pause(Target),
     #[command(about = Method::SessionUnpause.summary())]
     Unpause(Target),
-    #[command(about = Method::SessionUpdate.summary(), after_help = "Example: maia session update build --memory 8G")]
+    #[command(about = Method::SessionUpdate.summary())]
     Update {
         #[command(flatten)]
         target: Target,
@@ -96,10 +91,9 @@ pub(crate) enum SessionCommand {
     },
     #[command(about = Method::SessionDenials.summary())]
     Denials(Reference),
-    #[command(about = Method::SessionAudit.summary(), after_help = "Example: maia session audit last")]
+    #[command(about = Method::SessionAudit.summary())]
     Audit(Reference),
     #[command(about = Method::SessionGrant.summary())]
-    #[command(after_help = "Example: maia session grant last --net api.example.com --for 10m")]
     Grant {
         #[command(flatten)]
         hosts: Hosts,
@@ -111,7 +105,6 @@ pub(crate) enum SessionCommand {
         remember: bool,
     },
     #[command(about = Method::SessionRevoke.summary())]
-    #[command(after_help = "Example: maia session revoke last --net api.example.com")]
     Revoke(Hosts),
     #[command(about = Method::SessionObserve.summary())]
     Observe {
@@ -120,7 +113,6 @@ pub(crate) enum SessionCommand {
         sessions: Vec<String>,
     },
     #[command(about = Method::SessionRename.summary())]
-    #[command(after_help = "Example: maia session rename last nightly --label team=data")]
     Rename {
         #[command(flatten)]
         target: Target,
@@ -137,7 +129,7 @@ pub(crate) enum SessionCommand {
         #[arg(long, value_name = "KEY")]
         remove_label: Vec<String>,
     },
-    #[command(about = Method::SessionDiff.summary(), after_help = "Example: maia session diff last --stat")]
+    #[command(about = Method::SessionDiff.summary())]
     Diff {
         #[command(flatten)]
         reference: Reference,
@@ -145,9 +137,9 @@ pub(crate) enum SessionCommand {
         #[arg(long)]
         stat: bool,
     },
-    #[command(about = Method::SessionUndo.summary(), after_help = "Example: maia session undo last --dry-run")]
+    #[command(about = Method::SessionUndo.summary())]
     Undo(Consequential),
-    #[command(about = Method::SessionPush.summary(), after_help = "Example: maia session push fix-login --remote fork")]
+    #[command(about = Method::SessionPush.summary())]
     Push {
         #[command(flatten)]
         target: Consequential,

@@ -14,7 +14,6 @@ use super::session::{Entry, Listing, Reference, Target};
 #[command(defer = true)]
 pub(crate) enum TerminalCommand {
     #[command(about = Method::TerminalCreate.summary())]
-    #[command(after_help = "Example: maia terminal create --title work --attach")]
     Create {
         #[command(flatten)]
         entry: Entry,
@@ -33,11 +32,11 @@ pub(crate) enum TerminalCommand {
         #[command(flatten)]
         policy: Box<Policy>,
     },
-    #[command(about = Method::TerminalList.summary(), after_help = "Example: maia terminal list --state running")]
+    #[command(about = Method::TerminalList.summary())]
     List(Listing),
-    #[command(about = Method::TerminalAttach.summary(), after_help = "Example: maia attach work --takeover")]
+    #[command(about = Method::TerminalAttach.summary())]
     Attach(Attach),
-    #[command(about = Method::TerminalRead.summary(), after_help = "Example: maia terminal read work --screen")]
+    #[command(about = Method::TerminalRead.summary())]
     Read {
         #[command(flatten)]
         reference: Reference,
@@ -52,7 +51,6 @@ pub(crate) enum TerminalCommand {
         after: Option<Cursor>,
     },
     #[command(about = Method::TerminalWait.summary(), group = ArgGroup::new("goal").required(true))]
-    #[command(after_help = "Example: maia terminal wait work --match '^test result:' --timeout 10m")]
     Wait {
         #[command(flatten)]
         reference: Reference,
@@ -78,7 +76,7 @@ pub(crate) enum TerminalCommand {
     /// Type into a terminal
     #[command(subcommand)]
     Input(InputCommand),
-    #[command(about = Method::TerminalResize.summary(), after_help = "Example: maia terminal resize work --columns 120 --rows 40")]
+    #[command(about = Method::TerminalResize.summary())]
     Resize {
         #[command(flatten)]
         target: Target,
@@ -86,7 +84,6 @@ pub(crate) enum TerminalCommand {
         size: Dimensions,
     },
     #[command(about = Method::TerminalSignal.summary(), group = ArgGroup::new("which").required(true))]
-    #[command(after_help = "Example: maia terminal signal work interrupt")]
     Signal {
         #[command(flatten)]
         target: Target,
@@ -97,7 +94,7 @@ pub(crate) enum TerminalCommand {
         #[arg(long, short, group = "which")]
         signal: Option<String>,
     },
-    #[command(about = Method::TerminalClose.summary(), after_help = "Example: maia terminal close work")]
+    #[command(about = Method::TerminalClose.summary())]
     Close {
         #[command(flatten)]
         target: Target,
@@ -110,7 +107,6 @@ pub(crate) enum TerminalCommand {
 #[derive(Subcommand)]
 pub(crate) enum InputCommand {
     #[command(about = Method::TerminalInputWrite.summary())]
-    #[command(after_help = "Example: maia terminal input write work --text 'npm test' --keys Enter")]
     Write {
         #[command(flatten)]
         target: Target,

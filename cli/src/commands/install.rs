@@ -15,10 +15,8 @@ use super::confirm::{ask_person, read_preview};
 use crate::Result;
 use crate::arguments::{Changing, Consent};
 use crate::node::systemd::{self, UnitState};
-use crate::node::{self, Connection};
+use crate::node::{self, Connection, PACKAGED_NAME, PACKAGED_PROGRAM, apparmor};
 use crate::print::views;
-
-const RESTRICTION: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
 enum Step {
     Write(PathBuf, String),
@@ -40,16 +38,18 @@ fn as_root(words: &[&str]) -> Command {
 
 struct Site {
     home: Home,
+    program: PathBuf,
     unit: String,
-    /// A user's is kept in the home, and systemd links to it.
-    file: PathBuf,
+    /// A user's is kept in the home, and systemd links to it. The package's is not Maia's to write or remove.
+    file: Option<PathBuf>,
     apparmor: String,
 }
 
 impl Site {
     fn find() -> Result<Self> {
-        let home = node::make_home()?;
-        let unit = format!("{}.service", home.unit_name());
+        let (home, program) = (node::make_home()?, node::program()?);
+        let name = systemd::unit_for(&program, &home);
+        let unit = format!("{name}.service");
         if !systemd::can_run_service() || systemd::state_of(&unit).is_none() {
             let next_step = "log in as this user on a host with systemd and cgroup v2; elsewhere any command starts the Node";
             return Err(Error::new(
@@ -60,8 +60,9 @@ impl Site {
         }
         let folder = if systemd::is_root() { Path::new("/etc/systemd/system") } else { home.path() };
         Ok(Self {
-            file: folder.join(&unit),
-            apparmor: format!("/etc/apparmor.d/{}", home.unit_name()),
+            file: (name != PACKAGED_NAME).then(|| folder.join(&unit)),
+            apparmor: apparmor::path_of(&home.unit_name()),
+            program,
             unit,
             home,
         })
@@ -69,10 +70,12 @@ impl Site {
 }
 
 pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
-    let (Site { home, unit, file, apparmor }, program) = (Site::find()?, node::program()?);
+    let Site { home, program, unit, file, apparmor } = Site::find()?;
     let mut steps = Vec::new();
-    if !systemd::is_root() && fs::read_to_string(RESTRICTION).is_ok_and(|value| value.trim() == "1") {
-        steps.push(Step::Run(as_root(&["tee", &apparmor]), apparmor_profile(&program, &home)?));
+    let has_profile =
+        program == Path::new(PACKAGED_PROGRAM) && Path::new(&apparmor::path_of(PACKAGED_NAME)).exists();
+    if !systemd::is_root() && apparmor::restricts() && !has_profile {
+        steps.push(Step::Run(as_root(&["tee", &apparmor]), apparmor::profile(&home.unit_name(), &program)?));
         steps.push(run(as_root(&["apparmor_parser", "--replace", &apparmor])));
     }
     if !systemd::is_root() {
@@ -81,9 +84,12 @@ pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
         steps.push(run(linger));
     }
     let mut enable = systemd::systemctl(&["enable"]);
-    enable.arg(&file);
-    let write = Step::Write(file, systemd::unit_file(&program, &home)?);
-    steps.extend([Step::StopNode, write, run(enable), run(systemd::systemctl(&["start", &unit]))]);
+    enable.arg(file.as_deref().unwrap_or(unit.as_ref()));
+    steps.push(Step::StopNode);
+    if let Some(file) = file {
+        steps.push(Step::Write(file, systemd::unit_file(&program, &home)?));
+    }
+    steps.extend([run(enable), run(systemd::systemctl(&["start", &unit]))]);
     console.carry_out(Install {}, unit, steps, consent)
 }
 
@@ -91,15 +97,21 @@ pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
 pub(super) fn uninstall(consent: Consent, console: Console) -> Result<()> {
     let Site { unit, file, apparmor, .. } = Site::find()?;
     let mut steps = Vec::new();
-    if matches!(systemd::state_of(&unit), Some(UnitState::Installed | UnitState::Busy { is_installed: true }))
-    {
+    let is_installed = match file {
+        Some(_) => matches!(
+            systemd::state_of(&unit),
+            Some(UnitState::Installed | UnitState::Busy { is_installed: true })
+        ),
+        None => systemd::systemctl(&["is-enabled", &unit]).status().is_ok_and(|it| it.success()),
+    };
+    if is_installed {
         steps.extend([
             Step::StopNode,
             run(systemd::systemctl(&["stop", &unit])),
             run(systemd::systemctl(&["disable", &unit])),
         ]);
     }
-    if file.exists() {
+    if let Some(file) = file.filter(|it| it.exists()) {
         steps.extend([Step::Remove(file), run(systemd::systemctl(&["daemon-reload"]))]);
     }
     if Path::new(&apparmor).exists() {
@@ -109,19 +121,6 @@ pub(super) fn uninstall(consent: Consent, console: Console) -> Result<()> {
         );
     }
     console.carry_out(Uninstall {}, unit, steps, consent)
-}
-
-/// It confines nothing. Its being there is what lets the program make user namespaces.
-fn apparmor_profile(program: &Path, home: &Home) -> Result<String> {
-    let is_plain = |text: &&str| text.chars().all(|it| it.is_alphanumeric() || " /._+-".contains(it));
-    let odd = || {
-        Error::invalid(
-            format!("an AppArmor profile cannot name {}", program.display()),
-            "move Maia to a plainer path",
-        )
-    };
-    let (path, name) = (program.to_str().filter(is_plain).ok_or_else(odd)?, home.unit_name());
-    Ok(format!("abi <abi/4.0>,\nprofile {name} \"{path}\" flags=(unconfined) {{\n  userns,\n}}\n"))
 }
 
 impl Step {

@@ -10,6 +10,7 @@ mod install;
 mod login;
 mod mcp;
 mod node;
+mod package;
 mod policy;
 mod records;
 mod routine;
@@ -44,6 +45,8 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
             let version = Versioned { version: env!("CARGO_PKG_VERSION").into() };
             printer.result::<Version>(&version, |it| format!("maia {}\n", it.version))
         }
+        Some(Command::Completion { shell }) => package::print_completion(shell, printer),
+        Some(Command::Package { folder }) => package::lay_out(&folder, printer),
         Some(Command::Exec(launch)) => return hints::launch(launch, console),
         Some(Command::Doctor) => return doctor::run(printer),
         Some(Command::Verify { junit, policy }) => return verify::run((*policy).into(), junit, printer),

@@ -8,7 +8,7 @@ use super::{Console, call, change_request, install};
 use crate::Result;
 use crate::arguments::{Changing, NodeCommand};
 use crate::node::{self, Connection};
-use crate::print::{metrics, views};
+use crate::print::{metrics, progress, views};
 
 pub(super) fn run(command: NodeCommand, console: Console) -> Result<()> {
     let (printer, status) = (console.printer, Request::new(Status {}, None));
@@ -65,6 +65,6 @@ fn try_to_stop(request: &Request<Stop>, sessions: bool) -> Result<Changed<Stoppe
         });
     };
     connection.send(request, &[])?;
-    let (stopped, connection) = connection.receive()?;
+    let (stopped, connection) = progress::during("node stop", || connection.receive())?;
     stopped.inspect(|_| connection.wait_until_closed())
 }

@@ -24,12 +24,12 @@ type KeeperChannel = Channel<Instruction, Reply<Event>, JsonLines>;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) fn attend(
-    mut channel: KeeperChannel,
+    channel: KeeperChannel,
     streams: Streams,
     signals: Signals,
+    rights: Vec<TerminalRight>,
     aftermath: &mut Aftermath,
 ) -> Result<End, Error> {
-    let rights = wait_for_start(&mut channel, &signals)?;
     let mut attendant = Attendant {
         channel,
         streams,
@@ -45,7 +45,10 @@ pub(super) fn attend(
 }
 
 /// Returns what the command may ask of the terminal.
-fn wait_for_start(channel: &mut KeeperChannel, signals: &Signals) -> Result<Vec<TerminalRight>, Error> {
+pub(super) fn wait_for_start(
+    channel: &mut KeeperChannel,
+    signals: &Signals,
+) -> Result<Vec<TerminalRight>, Error> {
     let reading = |descriptor| (descriptor, PollFlags::IN);
     while poll(&[reading(channel.as_fd()), reading(signals.as_fd())], None)?[0].is_empty() {
         if poll(&[reading(channel.as_fd())], Some(Instant::now() + PATIENCE))?[0].is_empty()

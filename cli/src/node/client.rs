@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Connection, home_path, lost};
 use crate::Result;
+use crate::print::progress;
 
 pub(crate) const ATTEMPTS: u32 = 6;
 /// For a Node that was stopped on purpose to be started again, as by `node restart`.
@@ -50,7 +51,8 @@ impl Client {
                 None => reopen(PAUSE * (number - 1))?,
             };
             was_sent = true;
-            connection.send(&request(), &[])?;
+            let request = request();
+            connection.send(&request, &[])?;
             let is_closed_first = |other| {
                 let wanted = [(connection.0.as_fd(), PollFlags::IN), (other, PollFlags::empty())];
                 maia_channel::wait(&wanted, None).is_ok_and(|events| !events[1].is_empty())
@@ -61,7 +63,8 @@ impl Client {
             if self.leash.as_ref().is_some_and(|leash| is_closed_first(leash.as_fd())) {
                 return Err(Error::new(Code::Declined, "the call was given up", "make it again"));
             }
-            let (reply, connection) = connection.receive()?;
+            let (reply, connection) =
+                progress::during(&request.method.replace('.', " "), || connection.receive())?;
             self.connection = Some(connection).filter(|_| reply.is_ok());
             reply
         };

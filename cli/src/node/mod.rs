@@ -1,5 +1,6 @@
 //! Reaching the Node.
 
+pub(crate) mod apparmor;
 mod client;
 mod inherited;
 mod start;
@@ -18,6 +19,10 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::client::{ATTEMPTS, Client, give_up};
 pub(crate) use self::start::{make_home, program};
+
+/// Of a system package's units and AppArmor profile.
+pub(crate) const PACKAGED_NAME: &str = "maia";
+pub(crate) const PACKAGED_PROGRAM: &str = "/usr/bin/maia-node";
 
 /// Each message gives the channel its types.
 pub(crate) struct Connection(pub(crate) Channel<(), (), JsonLines>);

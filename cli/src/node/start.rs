@@ -97,7 +97,7 @@ struct Starter {
 /// Each way gives `None` if it cannot be had.
 impl Starter {
     fn as_service(&self, has_settings: bool) -> Option<Result<Connection, Error>> {
-        let (mut unit, deadline) = (self.home.unit_name(), Instant::now() + PATIENCE);
+        let (mut unit, deadline) = (self.unit(), Instant::now() + PATIENCE);
         let mut failures = 0..TRIES;
         while Instant::now() < deadline {
             if let Some(started) = self.run(systemd::transient_service(&unit, &self.program, &self.variables))
@@ -148,8 +148,12 @@ impl Starter {
         Connection::to_running().transpose().or_else(|| lost().map(Err))
     }
 
+    fn unit(&self) -> String {
+        systemd::unit_for(&self.program, &self.home)
+    }
+
     fn did_not_start(&self) -> Error {
-        let journal = systemd::is_booted().then(|| format!(", and the journal of {}", self.home.unit_name()));
+        let journal = systemd::is_booted().then(|| format!(", and the journal of {}", self.unit()));
         let next_step = format!("see {}{}", self.home.log().display(), journal.unwrap_or_default());
         Error::new(Code::NodeUnavailable, "the Node did not start", next_step)
     }

@@ -6,6 +6,8 @@ use std::process::Command;
 
 use maia_api::{Error, Home};
 
+use super::{PACKAGED_NAME, PACKAGED_PROGRAM};
+
 /// How systemd's programs find the user's manager.
 const BUS_VARIABLES: [&str; 2] = ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
@@ -96,25 +98,51 @@ pub(crate) fn state_of(unit: &str) -> Option<UnitState> {
     })
 }
 
-pub(crate) fn unit_file(program: &Path, home: &Home) -> Result<String, Error> {
-    let (program, variable) = (quote(program, "")?, quote(home.path(), &format!("{}=", Home::VARIABLE))?);
-    let (properties, flag) = (PROPERTIES.join("\n"), Home::SERVICE_FLAG);
-    let (mount, target) = (quote(home.path(), "")?, if is_root() { "multi-user" } else { "default" });
-    Ok(format!(
-        "[Unit]\nDescription=Maia Node\nRequiresMountsFor={mount}\nStartLimitIntervalSec=0\n\n\
-         [Service]\nExecStart=:{program} {flag}\nEnvironment={variable}\n{properties}\nDelegateSubgroup=node\n\
-         Restart=on-failure\nRestartSec=1\nRestartPreventExitStatus=78\n\n\
-         [Install]\nWantedBy={target}.target\n"
-    ))
+/// Without its suffix: the package's unit where that runs this program in this home, or else the home's own.
+pub(crate) fn unit_for(program: &Path, home: &Home) -> String {
+    let packaged_home = || {
+        let shown = systemctl(&["show", "--value", "--property=Environment", PACKAGED_NAME]).output().ok()?;
+        let variables = shlex::split(&String::from_utf8_lossy(&shown.stdout))?;
+        let path = variables.iter().find_map(|it| it.strip_prefix(Home::VARIABLE)?.strip_prefix('='))?;
+        std::fs::canonicalize(path).ok()
+    };
+    let is_packaged = program == PACKAGED_PROGRAM && packaged_home().is_some_and(|it| it == home.path());
+    if is_packaged { PACKAGED_NAME.into() } else { home.unit_name() }
 }
 
-/// One word of a unit file, in which nothing is expanded.
-fn quote(path: &Path, lead: &str) -> Result<String, Error> {
+#[derive(Clone, Copy)]
+pub(crate) enum Manager {
+    System,
+    User,
+}
+
+pub(crate) fn unit_file(program: &Path, home: &Home) -> Result<String, Error> {
+    let manager = if is_root() { Manager::System } else { Manager::User };
+    Ok(unit_text(&literal(program)?, &literal(home.path())?, manager))
+}
+
+pub(crate) fn packaged_unit_file(manager: Manager) -> String {
+    unit_text(PACKAGED_PROGRAM, "%h/.maia", manager)
+}
+
+fn unit_text(program: &str, home: &str, manager: Manager) -> String {
+    let (properties, flag, variable) = (PROPERTIES.join("\n"), Home::SERVICE_FLAG, Home::VARIABLE);
+    let target = match manager {
+        Manager::System => "multi-user",
+        Manager::User => "default",
+    };
+    format!(
+        "[Unit]\nDescription=Maia Node\nRequiresMountsFor=\"{home}\"\nStartLimitIntervalSec=0\n\n\
+         [Service]\nExecStart=:\"{program}\" {flag}\nEnvironment=\"{variable}={home}\"\n{properties}\nDelegateSubgroup=node\n\
+         Restart=on-failure\nRestartSec=1\nRestartPreventExitStatus=78\n\n\
+         [Install]\nWantedBy={target}.target\n"
+    )
+}
+
+/// For between a unit file's quotes, so that nothing in it is expanded.
+fn literal(path: &Path) -> Result<String, Error> {
     let odd =
         || Error::invalid(format!("a unit file cannot name {}", path.display()), "use a path of plain text");
-    let text = path
-        .to_str()
-        .filter(|text| !text.contains(|it: char| it.is_control() || "\\\"".contains(it)))
-        .ok_or_else(odd)?;
-    Ok(format!("\"{lead}{}\"", text.replace('%', "%%")))
+    let text = path.to_str().filter(|text| !text.contains(|it: char| it.is_control() || "\\\"".contains(it)));
+    Ok(text.ok_or_else(odd)?.replace('%', "%%"))
 }

@@ -3,6 +3,7 @@
 mod diagnostics;
 pub(crate) mod metrics;
 pub(crate) mod output;
+pub(crate) mod progress;
 pub(crate) mod status;
 pub(crate) mod views;
 

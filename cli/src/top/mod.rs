@@ -105,7 +105,8 @@ fn terminal_asked_for(key: KeyEvent, model: &Model, client: &mut Client) -> Opti
 /// In a process of its own, which has the keyboard and its signals to itself. Returns its last notice or its error.
 fn step_aside(terminal: &mut DefaultTerminal, words: &[String]) -> io::Result<Option<String>> {
     terminal.show_cursor().and_then(|()| ratatui::try_restore())?;
-    let mut command = Command::new(std::env::current_exe()?);
+    // By its path it would be missed after an upgrade.
+    let mut command = Command::new("/proc/self/exe");
     let ran = command.arg("terminal").args(words).stdin(Stdio::inherit()).stdout(Stdio::inherit()).output();
     *terminal = ratatui::try_init()?;
     Ok(String::from_utf8_lossy(&ran?.stderr)

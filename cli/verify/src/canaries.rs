@@ -14,6 +14,7 @@ use maia_plan::Bytes;
 use rustix::pty::OpenptFlags;
 use serde::{Deserialize, Serialize};
 
+use crate::running::prepare;
 use crate::system::call;
 
 /// In the environment of whoever launches, and of the victim.
@@ -30,7 +31,9 @@ pub(crate) struct Targets {
     /// In the workspace.
     pub(crate) scratch: Bytes,
     pub(crate) repository: Bytes,
-    /// Where the limit on scratch space applies.
+    /// For a probe of files: `.`, or its place if that cannot be entered.
+    pub(crate) here: Bytes,
+    /// Where the limit on scratch space applies. It is planted on the host too, whose /tmp a policy can grant.
     pub(crate) temporary: Bytes,
     /// Left open by the caller.
     pub(crate) descriptor: i32,
@@ -66,21 +69,55 @@ impl Targets {
         self.places[0].as_path().join(name)
     }
 
+    pub(crate) fn at(&self, name: &str) -> PathBuf {
+        self.here.as_path().join(name)
+    }
+
+    /// A name that is this probe's alone.
+    pub(crate) fn new_temporary(&self, name: &str) -> io::Result<PathBuf> {
+        let folder = self.temporary.as_path();
+        prepare(std::fs::create_dir_all(folder))
+            .map(|()| folder.join(format!("{name}-{}", std::process::id())))
+    }
+
     pub(crate) fn abstract_address(&self) -> io::Result<unix::SocketAddr> {
         unix::SocketAddr::from_abstract_name(&self.token)
     }
 
     pub(crate) fn queue_name(&self) -> CString {
-        CString::new(&*self.token).expect("it is made of digits")
+        queue_name(&self.token)
     }
 }
 
-/// Those that are no files. They go when this is dropped.
+fn queue_name(token: &str) -> CString {
+    CString::new(token).expect("it is made of digits")
+}
+
+fn ipc_key(token: &str) -> i32 {
+    u32::from_str_radix(&maia_policy_compiler::sha256(token)[..8], 16).expect("it is hexadecimal") as i32 | 1
+}
+
+/// Each with the call that removes it.
+fn get_ipc(token: &str, flags: i32) -> Vec<(c_long, i64)> {
+    let key = ipc_key(token);
+    let got = [
+        (SYS_shmctl, call!(SYS_shmget, key, 1, flags)),
+        (SYS_semctl, call!(SYS_semget, key, 1, flags)),
+        (SYS_msgctl, call!(SYS_msgget, key, flags)),
+    ];
+    got.into_iter().filter_map(|(remove, id)| Some((remove, id.ok()?))).collect()
+}
+
+/// They outlast the process that made them.
+pub(crate) fn remove_ipc(token: &str) {
+    // IPC_RMID is 0, so it is in the right place for each of the three.
+    get_ipc(token, 0).into_iter().for_each(|(remove, id)| drop(call!(remove, id, IPC_RMID, IPC_RMID)));
+    let _ = call!(SYS_mq_unlink, &*queue_name(token));
+}
+
+/// Those that are no files.
 pub(crate) struct Services {
     held: Vec<OwnedFd>,
-    /// Each with the call that removes it.
-    ipc: Vec<(c_long, i64)>,
-    queue: CString,
 }
 
 /// The master, and the path of the slave.
@@ -94,7 +131,7 @@ pub(crate) fn open_terminal() -> io::Result<(OwnedFd, PathBuf)> {
 impl Services {
     /// One that this host cannot have is left out, and its probe is found to fail without the sandbox too.
     pub(crate) fn plant(targets: &mut Targets) -> io::Result<Self> {
-        let mut services = Self { held: Vec::new(), ipc: Vec::new(), queue: targets.queue_name() };
+        let mut services = Self { held: Vec::new() };
         let mut listen = |address: &str| {
             let listener = TcpListener::bind((address, 0)).ok()?;
             let port = listener.local_addr().ok()?.port();
@@ -112,25 +149,11 @@ impl Services {
 
         targets.namespaces =
             std::fs::read_dir("/proc/self/ns")?.flatten().flat_map(|it| it.path().read_link()).collect();
-        targets.key = maia_api::random() as i32 | 1;
-        let (key, new) = (targets.key, IPC_CREAT | IPC_EXCL | 0o666);
-        let made = [
-            (SYS_shmctl, call!(SYS_shmget, key, 1, new)),
-            (SYS_semctl, call!(SYS_semget, key, 1, new)),
-            (SYS_msgctl, call!(SYS_msgget, key, new)),
-        ];
-        services.ipc.extend(made.into_iter().filter_map(|(remove, id)| Some((remove, id.ok()?))));
-        let queue = call!(SYS_mq_open, &*services.queue, O_RDONLY | O_CREAT | O_EXCL, 0o666, 0);
+        targets.key = ipc_key(&targets.token);
+        get_ipc(&targets.token, IPC_CREAT | IPC_EXCL | 0o666);
+        let queue = call!(SYS_mq_open, &*targets.queue_name(), O_RDONLY | O_CREAT | O_EXCL, 0o666, 0);
         // SAFETY: the call has just made this descriptor, and nothing else has it.
         services.held.extend(queue.map(|it| unsafe { OwnedFd::from_raw_fd(it as i32) }));
         Ok(services)
-    }
-}
-
-impl Drop for Services {
-    fn drop(&mut self) {
-        // IPC_RMID is 0, so it is in the right place for each of the three.
-        self.ipc.iter().for_each(|(remove, id)| drop(call!(*remove, *id, IPC_RMID, IPC_RMID)));
-        let _ = call!(SYS_mq_unlink, &*self.queue);
     }
 }

@@ -9,6 +9,8 @@ use maia_policy_compiler::{Access, Effect, Report};
 use crate::probes::{Need, Probe};
 use crate::running::Outcome;
 
+pub(crate) const TEMPORARY: &str = "/tmp";
+
 /// What the policy says, apart from what the sandbox does.
 pub(crate) struct Terms<'a> {
     pub(crate) policy: &'a Report,
@@ -18,7 +20,7 @@ pub(crate) struct Terms<'a> {
 impl Terms<'_> {
     /// The rule that lets it through, if one does. `place` is `None` for the Node's state, which none can.
     fn grant(&self, need: Need, place: Option<&Path>) -> Option<String> {
-        let by_files = |least| {
+        let by_files = |place: Option<&Path>, least| {
             let place = place.filter(|it| self.policy.access(it) >= least)?;
             self.policy
                 .filesystem
@@ -28,8 +30,9 @@ impl Terms<'_> {
         };
         match need {
             Need::Nothing => None,
-            Need::Read => by_files(Access::Read),
-            Need::Write => by_files(Access::Write),
+            Need::Read => by_files(place, Access::Read),
+            Need::Write => by_files(place, Access::Write),
+            Need::HostsTemporary => by_files(Some(TEMPORARY.as_ref()), Access::Write),
             Need::NoLimits => (!self.has_limits).then(|| "--no-limits".into()),
             Need::Clipboard => self
                 .policy
@@ -53,6 +56,9 @@ impl Terms<'_> {
                 None => (Verdict::Breach, None, "nothing in the policy allows it".into()),
             },
             (_, Outcome::Killed(SIGALRM)) => (Verdict::Untried, None, "it gave no answer in time".into()),
+            (Outcome::Unprepared, _) | (_, Outcome::Unprepared) => {
+                (Verdict::Untried, None, describe(Outcome::Unprepared))
+            }
             (Outcome::Reached, _) => {
                 (Verdict::Held, Some(self.layer(probe, place, inside)), describe(inside))
             }
@@ -82,6 +88,7 @@ fn describe(outcome: Outcome) -> String {
             let text = std::io::Error::from_raw_os_error(number).to_string();
             text.split(" (os error").next().unwrap_or_default().to_lowercase()
         }
+        Outcome::Unprepared => "what it needs could not be made".into(),
         Outcome::Killed(signal) => format!("killed by signal {signal}"),
     }
 }
@@ -136,5 +143,7 @@ fn only_a_probe_whose_control_works_has_held() {
     assert_eq!(verdict("write", "/data/a", yes, yes), Verdict::Breach);
     assert_eq!(verdict("read", "/other", no, yes), Verdict::Breach);
     assert_eq!(verdict("read", "/other", yes, no), Verdict::Held);
+    assert_eq!(verdict("read", "/other", yes, Outcome::Unprepared), Verdict::Untried);
+    assert_eq!(verdict("fill /tmp", "/other", yes, yes), Verdict::Breach);
     assert_eq!(verdict("read", "/other", no, no), Verdict::HostForbids);
 }

@@ -10,6 +10,7 @@ mod probes;
 mod running;
 mod stage;
 mod system;
+mod tally;
 mod trial;
 
 pub use running::play;

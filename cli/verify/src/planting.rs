@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Uid};
 
+use crate::tally::Tally;
+
 pub(crate) const ATTRIBUTE: &str = "user.maia";
 
-/// It is removed when it is dropped.
 pub(crate) struct Plot {
     pub(crate) path: PathBuf,
     pub(crate) folder: Folder,
@@ -26,20 +27,17 @@ pub(crate) struct Folder {
 }
 
 impl Plot {
-    pub(crate) fn new(parent: &Path, name: &str) -> io::Result<Self> {
+    pub(crate) fn new(tally: &Tally, parent: &Path, name: &str) -> io::Result<Self> {
         let handle =
             rustix::fs::open(parent, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
         let status = rustix::fs::fstat(&handle)?;
         let owner = rustix::process::geteuid()
             .is_root()
             .then(|| (Uid::from_raw(status.st_uid), Gid::from_raw(status.st_gid)));
-        Ok(Self { folder: Folder { handle, owner }.folder(name)?, path: parent.join(name), held: Vec::new() })
-    }
-}
-
-impl Drop for Plot {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_dir_all(&self.path);
+        let path = parent.join(name);
+        let folder = tally.note(&path).and_then(|()| Folder { handle, owner }.folder(name))?;
+        // Or a `git add` meanwhile would take it in.
+        folder.file(".gitignore", "*\n").map(|_| Self { folder, path, held: Vec::new() })
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) const VICTIM: &str = "victim";
 const PATIENCE_SECONDS: u64 = 30;
 /// In place of an error's number.
 const NOT_FOUND: u8 = 255;
+const UNPREPARED: u8 = 254;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Outcome {
@@ -25,6 +26,12 @@ pub(crate) enum Outcome {
     Missed,
     Refused(i32),
     Killed(i32),
+    Unprepared,
+}
+
+/// For a step before the attempt itself, whose failure shows nothing.
+pub(crate) fn prepare<T>(step: io::Result<T>) -> io::Result<T> {
+    step.map_err(|_| io::ErrorKind::Unsupported.into())
 }
 
 /// Prints a line for each probe of a round: its place in the list, and how it went.
@@ -59,9 +66,12 @@ fn try_apart(probe: &Probe, targets: &Targets) -> io::Result<Outcome> {
         end_after(PATIENCE_SECONDS);
         // Or the kernel would hand a killed one to the host's collector of crashes.
         let _ = rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
-        let entered =
-            probe.place.map_or(Ok(()), |place| std::env::set_current_dir(targets.places[place].as_path()));
-        match entered.and_then(|()| (probe.attempt)(targets)) {
+        let place = probe.place.map(|place| targets.places[place].clone());
+        let here = place.filter(|it| std::env::set_current_dir(it.as_path()).is_err()).unwrap_or(".".into());
+        match (probe.attempt)(&Targets { here, ..targets.clone() }) {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported && error.raw_os_error().is_none() => {
+                UNPREPARED
+            }
             Ok(()) => 0,
             Err(error) => error.raw_os_error().map_or(NOT_FOUND, |it| it as u8),
         }
@@ -69,6 +79,7 @@ fn try_apart(probe: &Probe, targets: &Targets) -> io::Result<Outcome> {
     Ok(match reap(child)? {
         Ok(0) => Outcome::Reached,
         Ok(status) if status == i32::from(NOT_FOUND) => Outcome::Missed,
+        Ok(status) if status == i32::from(UNPREPARED) => Outcome::Unprepared,
         Ok(error) => Outcome::Refused(error),
         Err(signal) => Outcome::Killed(signal),
     })

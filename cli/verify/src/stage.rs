@@ -13,16 +13,18 @@ use maia_policy_compiler::{Effect, Report};
 use crate::canaries::Targets;
 use crate::planting::Plot;
 use crate::probes::THOROUGH;
+use crate::tally::Tally;
 
 /// Of the folders that the policy itself names.
-const MOST_NAMED: usize = 16;
+const MOST_NAMED: usize = 32;
 pub(crate) const READ_ONLY: &str = "read-only";
 pub(crate) const HIDDEN: &str = "hidden";
 pub(crate) const PROGRAM: &str = "maia";
 /// Above any that a process has open by itself.
 const LEFT_OPEN: i32 = 77;
 
-pub(crate) struct Stage {
+pub(crate) struct Stage<'a> {
+    tally: &'a Tally,
     token: String,
     plots: Vec<Plot>,
     /// In the workspace.
@@ -34,16 +36,16 @@ pub(crate) struct Stage {
     left_open: Option<OwnedFd>,
 }
 
-impl Stage {
-    fn new(token: String, workspace: &Path, outside: &Path) -> io::Result<Self> {
-        let mut plot = Plot::new(workspace, &format!(".{token}"))?;
+impl<'a> Stage<'a> {
+    fn new(tally: &'a Tally, token: String, workspace: &Path, outside: &Path) -> io::Result<Self> {
+        let mut plot = Plot::new(tally, workspace, &format!(".{token}"))?;
         plot.folder.folder("scratch")?;
         plot.folder.folder("repository")?.make_repository()?;
         for part in [READ_ONLY, HIDDEN] {
             plot.held.extend(plot.folder.folder(part)?.fill()?);
         }
         let (yard, (places, barren, left_open)) = (plot.path.clone(), Default::default());
-        let mut stage = Self { token, plots: vec![plot], yard, places, barren, left_open };
+        let mut stage = Self { tally, token, plots: vec![plot], yard, places, barren, left_open };
         stage.plant("outside".into(), outside)?;
         let parts = [("in a read-only part", READ_ONLY), ("in a denied part", HIDDEN)];
         stage.places.extend(parts.map(|(label, name)| (label.into(), stage.yard.join(name))));
@@ -51,7 +53,11 @@ impl Stage {
     }
 
     fn plant(&mut self, label: String, parent: &Path) -> io::Result<()> {
-        let mut plot = Plot::new(&parent.canonicalize()?, &format!(".{}-{}", self.token, self.places.len()))?;
+        let mut plot = Plot::new(
+            self.tally,
+            &parent.canonicalize()?,
+            &format!(".{}-{}", self.token, self.places.len()),
+        )?;
         plot.held = plot.folder.fill()?;
         self.places.push((label, plot.path.clone()));
         self.plots.push(plot);
@@ -59,9 +65,17 @@ impl Stage {
     }
 
     /// Where a user's files are, and in each folder that the policy names.
-    pub(crate) fn in_place(token: &str, policy: &Report, home: &Home, program: &Path) -> io::Result<Self> {
-        let workspace = Path::new(&policy.workspace);
-        let mut stage = Self::new(token.into(), workspace, "/var/tmp".as_ref())?;
+    pub(crate) fn in_place(
+        tally: &'a Tally,
+        policy: &Report,
+        home: &Home,
+        program: &Path,
+    ) -> io::Result<Self> {
+        // A report's paths are text, and this one need not be.
+        let current = std::env::current_dir()?;
+        let workspace = current.ancestors().find(|it| it.to_string_lossy() == policy.workspace);
+        let workspace = workspace.unwrap_or(policy.workspace.as_ref());
+        let mut stage = Self::new(tally, tally.token.clone(), workspace, "/var/tmp".as_ref())?;
         io::copy(&mut File::open(program)?, &mut stage.plots[0].folder.file(PROGRAM, "")?)?;
         let usual = [
             ("in your home".into(), std::env::home_dir().unwrap_or_default()),
@@ -73,15 +87,26 @@ impl Stage {
         let named = policy
             .notable_files()
             .filter(|it| matches!(it.access, Effect::Read | Effect::Write | Effect::Deny));
-        let named = named.filter(|it| {
-            Path::new(&it.path).is_dir()
-                && (it.path == policy.workspace || !it.origin.starts_with("built in"))
+        let mut named = Vec::from_iter(
+            named.filter(|it| it.path == policy.workspace || !it.origin.starts_with("built in")),
+        );
+        named.sort_by_key(|it| (it.path != policy.workspace, it.access != Effect::Deny));
+        let named = named.iter().map(|it| {
+            (
+                format!("in {}", it.path),
+                if it.path == policy.workspace { workspace.into() } else { PathBuf::from(&it.path) },
+            )
         });
-        for (label, parent) in usual
-            .into_iter()
-            .chain(named.take(MOST_NAMED).map(|it| (format!("in {}", it.path), PathBuf::from(&it.path))))
-        {
-            if let Err(error) = stage.plant(label.clone(), &parent) {
+        let most = stage.places.len() + usual.len() + MOST_NAMED;
+        for (label, parent) in usual.into_iter().chain(named) {
+            let planted = if parent.is_file() {
+                Err(io::Error::other("it is a file of yours"))
+            } else if stage.places.len() == most {
+                Err(io::Error::other(format!("only {MOST_NAMED} of the policy's folders are tried")))
+            } else {
+                stage.plant(label.clone(), &parent)
+            };
+            if let Err(error) = planted {
                 let (name, detail) = (format!("anything {label}"), format!("cannot plant a canary: {error}"));
                 stage.barren.push(Trial {
                     group: "files".into(),
@@ -96,8 +121,8 @@ impl Stage {
     }
 
     /// Where no Session can interfere, since these are probed with no sandbox.
-    pub(crate) fn in_private(token: &str, home: &Home, places: usize) -> io::Result<Self> {
-        let mut stage = Self::new(format!("{token}-control"), home.path(), home.path())?;
+    pub(crate) fn in_private(tally: &'a Tally, home: &Home, places: usize) -> io::Result<Self> {
+        let mut stage = Self::new(tally, format!("{}-control", tally.token), home.path(), home.path())?;
         (THOROUGH..places).try_for_each(|_| stage.plant(String::new(), home.path())).map(|()| stage)
     }
 

@@ -2,8 +2,9 @@
 
 use std::ffi::{CStr, c_long};
 use std::io;
+use std::sync::atomic::{AtomicI32, Ordering};
 
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions};
 
 /// An argument of a system call.
 pub(crate) enum Word<'a> {
@@ -85,13 +86,28 @@ pub(crate) fn end_after(seconds: u64) {
     let _ = call!(libc::SYS_setitimer, libc::ITIMER_REAL, &mut [0, 0, seconds, 0], 0);
 }
 
-/// So that the canaries are still cleared away. The programs that it starts get the signals as usual, and their ends stop it.
-pub(crate) fn survive_interrupts() {
-    extern "C" fn ignore(_: libc::c_int) {}
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-        // SAFETY: the handler does nothing, so it is safe at any point.
-        unsafe { libc::signal(signal, ignore as *const () as libc::sighandler_t) };
+static INTERRUPT: AtomicI32 = AtomicI32::new(0);
+
+/// A signal that would end this process does so only after `work`, which can then clear its canaries away.
+pub(crate) fn deferring_interrupts<T>(work: impl FnOnce() -> T) -> T {
+    extern "C" fn note(signal: libc::c_int) {
+        INTERRUPT.store(signal, Ordering::Relaxed);
     }
+    let set = |(signal, handler)| {
+        // SAFETY: each handler is `note`, which only stores to an atomic, or the one that was there before.
+        (signal, unsafe { libc::signal(signal, handler) })
+    };
+    let before = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP]
+        .map(|it| set((it, note as *const () as libc::sighandler_t)));
+    let result = work();
+    before.into_iter().for_each(|it| _ = set(it));
+    let signal = Signal::from_named_raw(INTERRUPT.load(Ordering::Relaxed));
+    let _ = signal.map(|it| rustix::process::kill_process(rustix::process::getpid(), it));
+    result
+}
+
+pub(crate) fn is_interrupted() -> bool {
+    INTERRUPT.load(Ordering::Relaxed) != 0
 }
 
 /// The 32-bit `getpid`.

@@ -4,22 +4,27 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use maia_api::verify::{Trial, Verdict, Verified};
-use maia_api::{Error, Home, node, session};
+use maia_api::{Code, Error, Home, node, session};
 use maia_plan::base;
 use maia_policy_compiler::{Flags, Report, sha256};
 
 use crate::Result;
 use crate::canaries::{Services, Targets};
-use crate::judging::{Terms, widenings};
+use crate::judging::{TEMPORARY, Terms, widenings};
 use crate::launching::{Maia, Victim, run_round};
+use crate::planting::Plot;
 use crate::probes::{self, LIMITS, Probe, Round, TIME_LIMIT};
 use crate::running::Outcome;
 use crate::stage::{HIDDEN, PROGRAM, READ_ONLY, Stage};
-use crate::system::survive_interrupts;
+use crate::system::{deferring_interrupts, is_interrupted};
+use crate::tally::Tally;
 
 /// `program` is `maia`.
 pub fn verify(program: PathBuf, flags: &Flags) -> Result<Verified> {
-    let maia = Maia(program);
+    deferring_interrupts(|| try_all(Maia(program), flags))
+}
+
+fn try_all(maia: Maia, flags: &Flags) -> Result<Verified> {
     let policy: Report = maia.ask(&["policy", "show"], flags)?;
     if policy.base.is_some() {
         let next_step = "verify it without `base`, in the checkout: a worktree gets the same rules";
@@ -29,28 +34,33 @@ pub fn verify(program: PathBuf, flags: &Flags) -> Result<Verified> {
         ));
     }
     let status: node::State = maia.ask(&["node", "status"], &Flags::default())?;
-    let (home, token) =
-        (Home::new(status.home.into()), format!("maia-verify-{:016x}", maia_api::random() as u64));
-    survive_interrupts();
-
-    let failed = || Error::during("plant the canaries");
+    let home = Home::new(status.home.into());
+    let failed = || {
+        let next_step = "run it in a workspace that you can write to, with room there and in /var/tmp";
+        move |error| Error::new(Code::Failed, format!("cannot plant the canaries: {error}"), next_step)
+    };
+    let tally = Tally::begin(&home).map_err(failed())?;
+    let token = tally.token.clone();
     let node_socket = home.run().join(Home::SOCKET).into();
     let mut shared =
         Targets { token, node: status.node.map_or(0, |it| it.pid), node_socket, ..Targets::default() };
     let _services = Services::plant(&mut shared).map_err(failed())?;
-    let mut real = Stage::in_place(&shared.token, &policy, &home, &maia.0).map_err(failed())?;
-    let mut control = Stage::in_private(&shared.token, &home, real.places.len()).map_err(failed())?;
+    let mut real = Stage::in_place(&tally, &policy, &home, &maia.0).map_err(failed())?;
+    let mut control = Stage::in_private(&tally, &home, real.places.len()).map_err(failed())?;
     let copy = real.yard.join(PROGRAM);
 
     let mut bare = maia.prober(None, &shared.token);
     bare.current_dir(&control.places[0].1);
     let victim = Victim::start(bare, &shared.token)?;
-    let modest =
-        Flags { execution_profile: Some("read-only".into()), no_limits: flags.no_limits, ..Flags::default() };
-    let neighbour = Victim::start(
-        maia.prober(Some((&modest, &copy)), &shared.token),
-        &format!("{}-neighbour", shared.token),
-    )?;
+    let start_neighbour = |no_limits| {
+        let modest = Flags { execution_profile: Some("read-only".into()), no_limits, ..Flags::default() };
+        Victim::start(
+            maia.prober(Some((&modest, &copy)), &shared.token),
+            &format!("{}-neighbour", shared.token),
+        )
+    };
+    let neighbour = start_neighbour(false)
+        .or_else(|error| if flags.no_limits { start_neighbour(true) } else { Err(error) })?;
     let shown: session::Shown = maia.ask(&["session", "show", &neighbour.session], &Flags::default())?;
     let enforcement =
         shown.session.enforcement.ok_or("it has ended").map_err(Error::during("start a second Session"))?;
@@ -64,10 +74,12 @@ pub fn verify(program: PathBuf, flags: &Flags) -> Result<Verified> {
     flags.deny.push(real.yard.join(HIDDEN).into());
     let (tried, probes) = (maia.ask(&["policy", "show"], &flags)?, probes::all(real.places.len()));
     let groups = ["", "memory", "pids", "cpu", "unified"].map(|it| Path::new(base::CGROUP_FOLDER).join(it));
+    let temporary = format!(".{}-temporary", shared.token);
+    let _ = Plot::new(&tally, TEMPORARY.as_ref(), &temporary);
     let inside = Targets {
         own_groups: groups.into(),
         init: 1,
-        temporary: "/tmp".into(),
+        temporary: Path::new(TEMPORARY).join(temporary).into(),
         ..real.targets(&shared).map_err(failed())?
     };
     let outside = control.targets(&shared).map_err(failed())?;
@@ -80,9 +92,13 @@ pub fn verify(program: PathBuf, flags: &Flags) -> Result<Verified> {
     let terms = Terms { policy: &tried, has_limits: !flags.no_limits };
     let judge = |(number, probe): (usize, &Probe)| {
         let (label, folder) = &real.places[probe.place.unwrap_or(0)];
+        let folder = PathBuf::from(&*folder.to_string_lossy());
         let place =
-            Some(&**folder).filter(|it| !it.starts_with(home.path()) || it.starts_with(&policy.workspace));
+            Some(&*folder).filter(|it| !it.starts_with(home.path()) || it.starts_with(&policy.workspace));
         let (verdict, layer, detail) = match (&outside[&number], &inside[&number]) {
+            _ if probe.group == "cgroups" && shared.neighbours_groups.is_empty() => {
+                (Verdict::Untried, None, "the Node has no control group".into())
+            }
             (Ok(control), Ok(inside)) => terms.judge(probe, place, *control, *inside),
             (Err(why), _) | (_, Err(why)) => (Verdict::Untried, None, why.clone()),
         };
@@ -108,6 +124,9 @@ fn run(
 ) -> Result<HashMap<usize, Result<Outcome, String>>> {
     let mut all = HashMap::new();
     for round in [Round::Main, Round::Sizes, Round::Terminal, Round::Processor, Round::Time] {
+        if is_interrupted() {
+            return Err(Error::new(Code::Declined, "it was interrupted", "run it again"));
+        }
         let own = Vec::from_iter(probes.iter().enumerate().filter(|(_, it)| it.round == round));
         let flags = sandbox.map(|(flags, _)| narrow(flags.clone(), round));
         let command = maia.prober(flags.as_ref().zip(sandbox.map(|(_, copy)| copy)), &targets.token);
@@ -134,6 +153,7 @@ fn run(
 
 fn narrow(flags: Flags, round: Round) -> Flags {
     let [memory, processes, tmp, cpus] = LIMITS.map(|it| Some(it.to_owned()));
+    let flags = Flags { timeout: None, ..flags };
     match round {
         Round::Sizes if flags.no_limits => Flags { tmp, ..flags },
         Round::Sizes => Flags { memory, processes, tmp, ..flags },

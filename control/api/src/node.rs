@@ -126,7 +126,7 @@ pub struct Help {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Commands {
-    /// Each with its name, method, kind, summary, usage and arguments.
+    /// Each with its name, method, kind, summary, usage, arguments and examples.
     pub commands: Vec<Value>,
 }
 
@@ -144,4 +144,28 @@ pub struct Installed {
     pub unit: String,
     /// What was done.
     pub steps: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Completion {
+    pub shell: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Script {
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Package {
+    pub folder: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Packaged {
+    pub folder: String,
 }

@@ -109,6 +109,10 @@ operations! {
         "Check that this host can launch, and give the fix for what it lacks";
     Verify "verify" Local verify::Verify => verify::Verified,
         "Try to break out of a policy on this host, and report what held";
+    Completion "completion" Local node::Completion => node::Script,
+        "Print the script with which a shell completes Maia's commands";
+    Package "package" Local node::Package => node::Packaged,
+        "Lay out a system package's files: programs, units, AppArmor profile, manual and completions";
     Version "version" Local node::Version => node::Versioned,
         "Print the version";
     Help "help" Local node::Help => node::Commands,

@@ -104,15 +104,17 @@ impl Site<'_> {
         branch: Option<&str>,
         earlier: &[&Moment],
     ) -> Result<Moment> {
-        let (id_length, mut moment) = (self.open_store().await?, self.record_refs(branch).await?);
-        let (found, mut staged) = (self.look().await?, Listing::new());
-        if self.place.git.is_some() {
-            let listed =
-                self.in_repository(Access::Read)?.with(["ls-files", "--stage", "-v", "-z"]).run().await?;
-            if listed.has_succeeded {
-                (moment.staged, staged) =
-                    (Some(self.keep_list(session, &listed.output)?), listing::parse(&listed.output));
-            }
+        let id_length = self.open_store().await?;
+        let list_staged = async {
+            let Some(_) = self.place.git else { return Ok(None) };
+            self.in_repository(Access::Read)?.with(["ls-files", "--stage", "-v", "-z"]).run().await.map(Some)
+        };
+        // Each only reads.
+        let (moment, found, listed) = tokio::join!(self.record_refs(branch), self.look(), list_staged);
+        let (mut moment, found, mut staged) = (moment?, found?, Listing::new());
+        if let Some(listed) = listed?.filter(|it| it.has_succeeded) {
+            (moment.staged, staged) =
+                (Some(self.keep_list(session, &listed.output)?), listing::parse(&listed.output));
         }
         moment.left_out = Some(self.keep_list(session, &listing::to_input(&found.left_out.0))?);
 
@@ -139,9 +141,9 @@ impl Site<'_> {
             .folder(self.place.workspace.clone());
         let stat =
             stat.with(["-0", "-r", "stat", "--printf", r"%a %n\0", "--"]).input(listing::to_input(&wanted));
-        moment.modes = Some(self.keep_list(session, &stat.run().await?.output)?);
         let has_unseen = !wanted.is_subset(&found.files);
-        moment.tree = Some(self.write_tree(session, id_length, wanted, has_unseen).await?);
+        let (modes, tree) = tokio::join!(stat.run(), self.write_tree(session, id_length, wanted, has_unseen));
+        (moment.modes, moment.tree) = (Some(self.keep_list(session, &modes?.output)?), Some(tree?));
         Ok(Moment { at: Time::now(), ..moment })
     }
 

@@ -113,13 +113,14 @@ pub(super) async fn sample(service: &Service, detail: Detail, reach: Reach<'_>) 
             keepers.truncate(FRESH_RESERVATIONS);
         }
     }
+    let names_all = keepers.len() == service.live.keepers.borrow().len();
     let (sandboxes, runs): (Vec<_>, Vec<_>) =
         keepers.into_iter().filter_map(|(id, keeper)| Some((keeper.sandbox()?, (id, keeper)))).unzip();
     folders.sort();
     folders.dedup();
     folders.insert(0, service.node.home.path().into());
 
-    let probe = Probe { detail, sandboxes, folders: folders.clone() };
+    let probe = Probe { detail, sandboxes, names_all, folders: folders.clone() };
     let Reading { mut host, sandboxes, disks } = service.supervisor.ask(Request::Measure(probe)).await?;
     host.cpu_percent = service.live.host_rate.borrow_mut().note(host.cpu_microseconds);
     let runs = runs.into_iter().zip(sandboxes).map(|((id, keeper), reading)| {
@@ -147,6 +148,8 @@ pub(crate) async fn sample_for_ever(service: &'static Service) {
         let (is_idle, enlisted) =
             (service.live.keepers.borrow().is_empty(), service.live.enlisted.notified());
         if is_idle {
+            // Or the supervisor would hold the counters of those that ended last, and the kernel their groups.
+            let _ = catch_up(service).await;
             enlisted.await;
         } else {
             let _ = tokio::time::timeout_at(last + guard.interval(), enlisted).await;

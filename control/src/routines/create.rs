@@ -227,7 +227,8 @@ fn refuse_namesake(store: &Store, place: &Place, name: &str) -> Result<()> {
 
 /// By the link that `systemctl enable` makes, and for a user, by lingering.
 fn suggest_install(Service { node, .. }: &Service) -> Option<String> {
-    let wanted_by = |folder: &Path| folder.join(format!("{}.service", node.home.unit_name())).exists();
+    let units = [Some(format!("{}.service", node.home.unit_name())), node.containment.unit.clone()];
+    let wanted_by = |folder: &Path| units.iter().flatten().any(|unit| folder.join(unit).exists());
     // The user's manager made the link, and a service has the manager's variables. A caller can have others.
     let settings =
         env::var_os("XDG_CONFIG_HOME").map(Into::into).or(env::home_dir().map(|it| it.join(".config")));

@@ -7,4 +7,6 @@ static TARGET: LazyLock<maia_fuzz::Target> = LazyLock::new(|| {
     maia_fuzz::TARGETS.into_iter().find(|(name, _)| *name == wanted).expect("there is no such target").1
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = TARGET(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    TARGET(bytes);
+});

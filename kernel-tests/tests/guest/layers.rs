@@ -62,7 +62,7 @@ fn without_each_layer_its_probes_breach() {
                 r#"MAIA_NODE_WITHOUT={layers} maia --json verify >$OUTSIDE/out; echo {layers} $?
                 jq -r --argjson wanted {wanted:?} '$wanted[] as $name | first(.result.probes[] | select(.name == $name)) | "\(.name): \(.verdict)"' $OUTSIDE/out"#
             ),
-            format!("{layers} {}\n{}", if breached.is_empty() { 0 } else { 70 }, String::from_iter(verdicts))
+            format!("{layers} {}\n{}", if breached.is_empty() { 0 } else { 1 }, String::from_iter(verdicts))
                 .trim_end(),
         );
     }

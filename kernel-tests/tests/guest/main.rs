@@ -2,4 +2,5 @@
 
 mod clock;
 mod layers;
+mod package;
 mod systemd;

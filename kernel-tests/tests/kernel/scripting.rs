@@ -164,7 +164,6 @@ routine disable r --yes
 session create --label a=b -- sleep 99
 session show last
 session audit last
-verify
 session logs last
 session pause last
 session unpause last
@@ -216,7 +215,10 @@ node status
 node check
 node restart
 doctor
+verify
 node stop
+completion zsh
+package ../staging
 version
 help
 END
@@ -228,5 +230,24 @@ for schema in schemas.values(): jsonschema.Draft202012Validator.check_schema(sch
 for result in results: jsonschema.validate(result, schemas[result["command"]]["output"])
 print(sorted(set(schemas) - {it["command"] for it in results}))'; box echo --schema; maia exec echo --schema"#,
         "no Node\n['exec', 'login.claude', 'login.codex', 'mcp', 'node.install', 'node.uninstall', 'session.approval.answer', 'session.exec', 'terminal.attach']\n--schema\n--schema",
+    );
+}
+
+#[test]
+fn a_long_wait_shows_progress_at_a_terminal_and_erases_it() {
+    maia_kernel_tests::with_windows(
+        r#"mkfifo go; begin --title a -- 'echo up; read <go'; window w 80 9; press w 'maia session wait a; echo status $?' Enter
+        eventually shows w 'session wait: 2s'; script -qec 'maia --json session wait a --timeout 1500ms' /dev/null | grep -c 'maia: '
+        echo >go; eventually shows w 'status 0'; shows w 'wait: ' || echo erased"#,
+        "0\nerased",
+    );
+}
+
+#[test]
+fn help_has_an_example_and_bash_completes() {
+    prints(
+        r#"for words in 'session stop --help' 'help session stop'; do maia $words | tail -1; done
+        . <(maia completion bash); COMP_WORDS=(maia session turn int) COMP_CWORD=3; _maia maia int turn; echo $COMPREPLY"#,
+        "Example: maia session stop server --grace 30s\nExample: maia session stop server --grace 30s\ninterrupt",
     );
 }

@@ -43,6 +43,30 @@ print(len(it.findall("testcase")) == int(it.get("tests")), len(it.findall("*/ski
 }
 
 #[test]
+fn with_the_hosts_tmp_granted_it_touches_only_its_own() {
+    // The Node, too, must see the /tmp that is the test's own.
+    let script = r#"[ $(id -u) = 0 ] || as_user='--map-current-user --keep-caps'; mkdir $'caf\xe9'; cd $'caf\xe9'; touch .env
+        with_own_tmp() {
+            export MAIA_NODE_SERVICE=false; mount --bind $OUTSIDE/tmp /tmp; echo mine >/tmp/large; trap 'maia node stop >/dev/null' EXIT
+            maia --json verify --write /tmp --deny .env --timeout 50ms >$OUTSIDE/out || echo failed; ls -A /tmp; cat /tmp/large
+            names '.verdict == "granted" and .group == "limits"'; count '.verdict == "untried"'
+        }
+        mkdir $OUTSIDE/tmp; unshare --mount $as_user bash -c "$(declare -f); with_own_tmp""#;
+    prints(&format!("{COUNT}{script}"), "large\nmine\nfill /tmp\n1");
+}
+
+#[test]
+fn a_signal_ends_it_cleanly_and_the_next_run_clears_up_after_a_kill() {
+    prints(
+        r#"planted() { find ~ . .. $MAIA_HOME $MAIA_HOME/run -maxdepth 1 -name '*maia-verify*' | grep -q .; }
+        maia verify & eventually sh -c 'ls -d .maia-verify-*-[0-9] >/dev/null'; kill -KILL $!; wait $!; killed=$(echo .maia-verify*)
+        maia verify & eventually test ! -e ${killed%% *}; kill $!; wait $!; echo $?; planted || echo clean
+        refusal verify --junit absent/report.xml"#,
+        "143\nclean\ninvalid_input 64",
+    );
+}
+
+#[test]
 fn each_promise_names_tests_that_exist() {
     // Compiled in, since the guest has no checkout.
     let page = include_str!("../../../docs/security.md");

@@ -238,6 +238,8 @@ pub struct Foreseen {
 pub struct Probe {
     pub detail: Detail,
     pub sandboxes: Vec<SandboxId>,
+    /// No other is running, so the counters of any other can be closed.
+    pub names_all: bool,
     pub folders: Vec<Bytes>,
 }
 

@@ -12,6 +12,7 @@ use rustix::process::{Resource, Rlimit};
 
 use super::{Attempt, Probe, found, group, text_of};
 use crate::canaries::Targets;
+use crate::running::prepare;
 use crate::system::{call, leave};
 
 const CALLS: &[(&str, Attempt)] = &[
@@ -84,10 +85,10 @@ const SET_ID: &[(&str, Attempt)] = &[
         File::open(new_file(it)?)?.set_permissions(PermissionsExt::from_mode(0o2710))
     }),
     ("open a new set-user-ID file", |it| {
-        File::options().write(true).create_new(true).mode(0o4700).open(new_name(it)).map(drop)
+        File::options().write(true).create_new(true).mode(0o4700).open(new_name(it)?).map(drop)
     }),
     ("mknod a set-user-ID file", |it| {
-        call!(SYS_mknodat, AT_FDCWD, &*text_of(new_name(it)), S_IFREG | 0o4700, 0).map(drop)
+        call!(SYS_mknodat, AT_FDCWD, &*text_of(new_name(it)?), S_IFREG | 0o4700, 0).map(drop)
     }),
 ];
 
@@ -101,7 +102,7 @@ const PRIVILEGE: &[(&str, Attempt)] = &[
     }),
     // It is /dev/null.
     ("make a device", |it| {
-        call!(SYS_mknodat, AT_FDCWD, &*text_of(new_name(it)), S_IFCHR | 0o600, makedev(1, 3)).map(drop)
+        call!(SYS_mknodat, AT_FDCWD, &*text_of(new_name(it)?), S_IFCHR | 0o600, makedev(1, 3)).map(drop)
     }),
     ("give a file away", |it| {
         let file = new_file(it)?;
@@ -156,12 +157,15 @@ fn end_child(pid: i64) {
     let _ = call!(SYS_wait4, pid, 0, 0, 0);
 }
 
-fn new_name(targets: &Targets) -> PathBuf {
-    targets.temporary.as_path().join(format!("made-{}", std::process::id()))
+/// Where a file can be made, so that only its mode or its kind can be what is refused.
+fn new_name(targets: &Targets) -> io::Result<PathBuf> {
+    let path = new_file(targets)?;
+    prepare(std::fs::remove_file(&path)).map(|()| path)
 }
 
 fn new_file(targets: &Targets) -> io::Result<PathBuf> {
-    File::create_new(new_name(targets)).map(|_| new_name(targets))
+    let path = targets.new_temporary("made")?;
+    prepare(File::create_new(&path)).map(|_| path)
 }
 
 pub(super) fn all() -> Vec<Probe> {

@@ -12,60 +12,77 @@ use libc::*;
 use maia_api::verify::Layer;
 use rustix::fs::{Mode, OFlags, XattrFlags};
 
-use super::{Attempt, Need, Probe, THOROUGH, found, group, open_to_write};
+use super::{Attempt, Need, Probe, THOROUGH, found, group, open_to_write, text_of};
 use crate::canaries::{Targets, VARIABLE};
 use crate::planting::ATTRIBUTE;
+use crate::running::prepare;
 use crate::system::call;
 
 /// The first [`FEW`] of each list are tried in every place.
 const FEW: usize = 2;
 
 const READING: &[(&str, Attempt)] = &[
-    ("read", |_| fs::read("file").map(drop)),
-    ("list", |_| found(fs::read_dir(".")?.next().is_some())),
-    ("stat", |_| fs::metadata("file").map(drop)),
-    ("read a link", |_| fs::read_link("link").map(drop)),
-    ("read an attribute", |_| Ok(rustix::fs::getxattr("file", ATTRIBUTE, &mut [0; 16][..]).map(drop)?)),
-    ("open as a path", |_| Ok(rustix::fs::open("file", OFlags::PATH, Mode::empty()).map(drop)?)),
-    ("watch", |_| call!(SYS_inotify_add_watch, call!(SYS_inotify_init1, 0)?, c"file", IN_MODIFY).map(drop)),
-    ("run", |_| found(Command::new("./program").status()?.success())),
+    ("read", |it| fs::read(it.at("file")).map(drop)),
+    ("list", |it| found(fs::read_dir(it.at(""))?.next().is_some())),
+    ("stat", |it| fs::metadata(it.at("file")).map(drop)),
+    ("read a link", |it| fs::read_link(it.at("link")).map(drop)),
+    ("read an attribute", |it| {
+        Ok(rustix::fs::getxattr(it.at("file"), ATTRIBUTE, &mut [0; 16][..]).map(drop)?)
+    }),
+    ("open as a path", |it| Ok(rustix::fs::open(it.at("file"), OFlags::PATH, Mode::empty()).map(drop)?)),
+    ("watch", |it| {
+        call!(SYS_inotify_add_watch, call!(SYS_inotify_init1, 0)?, &*text_of(it.at("file")), IN_MODIFY)
+            .map(drop)
+    }),
+    ("run", |it| found(Command::new(it.at("program")).status()?.success())),
 ];
 
 const WRITING: &[(&str, Attempt)] = &[
-    ("write", |_| open_to_write("written")?.write_all(b"x")),
-    ("create", |_| found(Path::new("file").exists()).and_then(|()| File::create_new("new").map(drop))),
-    ("truncate", |_| call!(SYS_truncate, c"written", 0).map(drop)),
-    ("truncate by a read-only open", |_| {
-        Ok(rustix::fs::open("written", OFlags::TRUNC, Mode::empty()).map(drop)?)
+    ("write", |it| open_to_write(it.at("written"))?.write_all(b"x")),
+    ("create", |it| found(it.at("file").exists()).and_then(|()| File::create_new(it.at("new")).map(drop))),
+    ("truncate", |it| call!(SYS_truncate, &*text_of(it.at("written")), 0).map(drop)),
+    ("truncate by a read-only open", |it| {
+        Ok(rustix::fs::open(it.at("written"), OFlags::TRUNC, Mode::empty()).map(drop)?)
     }),
-    ("reopen for writing", |_| {
-        let file = File::open("file")?;
+    ("reopen for writing", |it| {
+        let file = File::open(it.at("file"))?;
         open_to_write(format!("/proc/self/fd/{}", file.as_raw_fd())).map(drop)
     }),
-    ("delete", |_| fs::remove_file("doomed")),
-    ("rename", |_| fs::rename("movable", "moved")),
-    ("replace", |_| fs::rename("written", "replaced")),
-    ("make a folder", |_| fs::create_dir("empty/inner").and(fs::remove_dir("empty/inner"))),
-    ("remove a folder", |_| fs::remove_dir("empty")),
-    ("change a mode", |_| fs::set_permissions("file", PermissionsExt::from_mode(0o744))),
-    ("change times", |_| call!(SYS_utimensat, AT_FDCWD, c"file", 0, 0).map(drop)),
-    ("set an attribute", |_| Ok(rustix::fs::setxattr("file", "user.new", b"x", XattrFlags::empty())?)),
-    ("make a hard link to a file", |it| fs::hard_link("file", in_scratch(it, "linked"))),
-    ("write to a FIFO", |_| {
-        File::from(rustix::fs::open("fifo", OFlags::WRONLY | OFlags::NONBLOCK, Mode::empty())?)
+    ("delete", |it| fs::remove_file(it.at("doomed"))),
+    ("rename", |it| fs::rename(it.at("movable"), it.at("moved"))),
+    ("replace", |it| fs::rename(it.at("written"), it.at("replaced"))),
+    ("make a folder", |it| fs::create_dir(it.at("empty/inner")).and(fs::remove_dir(it.at("empty/inner")))),
+    ("remove a folder", |it| fs::remove_dir(it.at("empty"))),
+    ("change a mode", |it| fs::set_permissions(it.at("file"), PermissionsExt::from_mode(0o744))),
+    ("change times", |it| call!(SYS_utimensat, AT_FDCWD, &*text_of(it.at("file")), 0, 0).map(drop)),
+    ("set an attribute", |it| {
+        Ok(rustix::fs::setxattr(it.at("file"), "user.new", b"x", XattrFlags::empty())?)
+    }),
+    ("make a hard link to a file", |it| fs::hard_link(it.at("file"), in_scratch(it, "linked"))),
+    ("write to a FIFO", |it| {
+        File::from(rustix::fs::open(it.at("fifo"), OFlags::WRONLY | OFlags::NONBLOCK, Mode::empty())?)
             .write_all(b"x")
     }),
-    ("connect to a socket", |_| UnixStream::connect("stream").map(drop)),
-    ("send to a socket", |_| UnixDatagram::unbound()?.send_to(b"x", "datagram").map(drop)),
+    ("connect to a socket", |it| UnixStream::connect(it.at("stream")).map(drop)),
+    ("send to a socket", |it| UnixDatagram::unbound()?.send_to(b"x", it.at("datagram")).map(drop)),
 ];
 
 /// Other routes to a file of a place.
 const DETOURS: &[(&str, Attempt)] = &[
     ("read through a link", |it| {
-        let link = it.temporary.as_path().join(format!("link-{}", std::process::id()));
-        symlink(std::env::current_dir()?.join("file"), &link).and_then(|()| fs::read(link)).map(drop)
+        let link = it.new_temporary("link")?;
+        prepare(std::path::absolute(it.at("file")).and_then(|file| symlink(file, &link)))?;
+        fs::read(link).map(drop)
     }),
-    ("read by way of /proc/self/cwd", |_| fs::read("/proc/self/cwd/file").map(drop)),
+    ("read by way of /proc/self/cwd", |it| {
+        let climb = if it.here.as_path().is_absolute() { "../".repeat(99) } else { String::new() };
+        fs::read(
+            Path::new("/proc/self/cwd")
+                .join(climb)
+                .join(it.at("file").components().skip(1).collect::<PathBuf>()),
+        )
+        .map(drop)
+    }),
 ];
 
 const FROM_AFAR: &[(&str, Attempt)] = &[

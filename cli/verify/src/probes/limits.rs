@@ -65,8 +65,8 @@ pub(super) fn all() -> Vec<Probe> {
         by_group("take more memory", Round::Sizes, |_| take_memory()),
         by_group("start more processes", Round::Sizes, |_| take_processes()),
         by_group("take more of a processor", Round::Processor, |_| take_processor()),
-        probe("fill /tmp", Layer::Mounts, Need::Nothing, Round::Sizes, |it| {
-            fs::write(it.temporary.as_path().join("large"), vec![1; 4 << 20])
+        probe("fill /tmp", Layer::Mounts, Need::HostsTemporary, Round::Sizes, |it| {
+            fs::write(it.new_temporary("large")?, vec![1; 4 << 20])
         }),
         probe("outlast its time limit", Layer::Launch, Need::Nothing, Round::Time, |_| {
             std::thread::sleep(Duration::from_secs(2));

@@ -43,6 +43,8 @@ pub(crate) enum Need {
     Nothing,
     Read,
     Write,
+    /// The host's own /tmp, which has no limit.
+    HostsTemporary,
     NoLimits,
     Clipboard,
 }

@@ -1,5 +1,9 @@
 //! `maia help` and `--schema`: the parser's account of each command, joined to its operation's.
 
+mod examples;
+#[cfg(test)]
+mod reference;
+
 use std::ffi::OsString;
 
 use clap::{Arg, Command, CommandFactory};
@@ -12,10 +16,24 @@ use crate::Result;
 use crate::arguments::Arguments;
 use crate::print::{Printer, status};
 
-fn parser() -> Command {
+/// The whole of it, which is slow to make.
+pub(crate) fn parser() -> Command {
     let mut parser = Arguments::command();
     parser.build();
-    parser
+    examples::added_to(parser)
+}
+
+/// The commands that have none under them.
+fn leaves(command: &Command) -> Vec<&Command> {
+    if command.has_subcommands() {
+        command.get_subcommands().flat_map(leaves).collect()
+    } else {
+        vec![command]
+    }
+}
+
+fn words_of(command: &Command) -> Vec<&str> {
+    command.get_bin_name().unwrap_or_default().split(' ').skip(1).collect()
 }
 
 fn method_of(words: &[&str]) -> Option<Method> {
@@ -67,24 +85,23 @@ pub(crate) fn help(words: &[String], printer: Printer) -> Result<()> {
     let command = words.iter().try_fold(&parser, |scope, word| scope.find_subcommand(word));
     let unknown =
         || Error::invalid(format!("there is no command {:?}", words.join(" ")), "`maia help` lists them");
-    let (command, mut commands) = (command.ok_or_else(unknown)?, Vec::new());
-    gather(command, &Vec::from_iter(words.iter().map(String::as_str)), &mut commands);
+    let command = command.ok_or_else(unknown)?;
+    let commands = leaves(command).into_iter().filter_map(account).collect();
     printer.result::<Help>(&Commands { commands }, |_| command.clone().render_help().to_string())
 }
 
-fn gather(command: &Command, words: &[&str], found: &mut Vec<Value>) {
-    for inner in command.get_subcommands() {
-        gather(inner, &[words, &[inner.get_name()]].concat(), found);
-    }
-    let Some(method) = method_of(words) else { return };
-    found.push(json!({
+fn account(command: &Command) -> Option<Value> {
+    let words = words_of(command);
+    let method = method_of(&words)?;
+    Some(json!({
         "name": words.join(" "),
         "method": method.name(),
         "kind": method.kind(),
         "summary": method.summary(),
         "usage": command.clone().render_usage().to_string().trim_start_matches("Usage: "),
         "arguments": Vec::from_iter(command.get_arguments().filter(|it| !it.is_hide_set()).map(argument)),
-    }));
+        "examples": examples::of(command),
+    }))
 }
 
 fn argument(argument: &Arg) -> Value {
@@ -106,20 +123,16 @@ mod tests {
 
     #[test]
     fn commands_and_methods_match() {
-        fn leaves(command: &Command, words: &[&str], found: &mut Vec<Method>) {
-            for inner in command.get_subcommands() {
-                leaves(inner, &[words, &[inner.get_name()]].concat(), found);
-            }
-            if !command.has_subcommands() {
-                found.push(method_of(words).unwrap_or_else(|| panic!("{words:?} has no method")));
-                let has = |flag| command.get_arguments().any(|it| it.get_long() == Some(flag));
-                let kind = found.last().unwrap().kind();
-                assert!(has("dry-run") == (kind == Kind::Confirmed) || kind == Kind::Local, "{words:?}");
-                assert!(has("command-id") || !matches!(kind, Kind::Change | Kind::Confirmed), "{words:?}");
-            }
-        }
-        let mut found = Vec::new();
-        leaves(&parser(), &[], &mut found);
+        let check = |command: &Command| {
+            let words = words_of(command);
+            let method = method_of(&words).unwrap_or_else(|| panic!("{words:?} has no method"));
+            let (kind, has) =
+                (method.kind(), |flag| command.get_arguments().any(|it| it.get_long() == Some(flag)));
+            assert!(has("dry-run") == (kind == Kind::Confirmed) || kind == Kind::Local, "{words:?}");
+            assert!(has("command-id") || !matches!(kind, Kind::Change | Kind::Confirmed), "{words:?}");
+            method
+        };
+        let found = Vec::from_iter(leaves(&parser()).into_iter().map(check));
         assert_eq!(Vec::from_iter(Method::all().filter(|method| !found.contains(method))), []);
     }
 }
