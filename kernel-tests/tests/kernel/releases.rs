@@ -8,13 +8,13 @@ const ASK: &str = r#"export MAIA_NODE_EVENT_RETENTION=36500d
     ask() { while read -r question; do maia --json $question </dev/null; done <questions; }
 "#;
 
-/// A later version may add fields, and the journal grows.
+/// A later version may add fields.
 const COMPARE: &str = r#"python3 -c '
 import json
 def compare(old, new, place):
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in old.keys() - {"cursor"}: compare(old[key], new.get(key, "absent"), f"{place}.{key}")
-    elif isinstance(old, list) and isinstance(new, list) and (len(new) == len(old) or place == "events.read.items" and len(new) > len(old)):
+        for key in old: compare(old[key], new.get(key, "absent"), f"{place}.{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(new) == len(old):
         for pair in zip(old, new): compare(*pair, place)
     elif old != new: print(place, old, new)
 old, new = ([json.loads(line)["result"] for line in open(name)] for name in ("answers", "later"))
@@ -55,12 +55,13 @@ fn keep_a_store() {
         {
             printf '%s\n' 'ps --all' 'project list' "project "{show,'guard show'}" $project" 'project grant list --all' 'hold list --all' \
                 'connection '{list,'grant list'} 'session approval list --all' "session turn show $turn --include-content" \
-                'routine list --all' 'receipt '{'list --limit 1000',verify} 'events read --limit 1000' 'session transcript a'
+                'routine list --all' 'receipt '{'list --limit 1000',verify} 'session transcript a'
             field 'items[] | "routine show \(.id)"' routine list --all
             field 'items[] | "session \("show", "denials") \(.id)", (select(.mode == "background" and .terminal == null) | "session logs \(.id)")' ps --all
         } >questions
-        maia node restart >&2; ask >answers; maia node stop >&2
-        tar -czf - --exclude run --exclude workspaces questions answers -C .. maia | base64 | sed 's/^/kept /'"#;
+        maia node stop >&2; tar -cf kept --exclude run --exclude workspaces -C .. maia
+        echo events read --limit $(sql 'SELECT count(*) FROM events') >>questions; ask >answers
+        tar -rf kept questions answers; gzip -9 <kept | base64 | sed 's/^/kept /'"#;
     let mut world = World::new(User::Invoker, Confinement::Maia);
     world.patience *= 5;
     let ran = world.run(&beside_model(&world, &format!("{ASK}{script}")));
