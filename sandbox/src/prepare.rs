@@ -56,7 +56,10 @@ pub struct Workshop {
 impl Workshop {
     /// Puts this process, for good, behind the filters that all its sandboxes share.
     pub fn open(authority: Authority) -> Result<Self> {
-        if !Layer::Seccomp.is_removed() {
+        if Layer::Seccomp.is_removed() {
+            // Installing a filter sets it, and Landlock needs it.
+            rustix::thread::set_no_new_privs(true).doing("give up new privileges")?;
+        } else {
             Filter::for_every_sandbox()?.install()?;
         }
         Ok(Self { authority, filter: CommandFilter::new(Watch::Refusals)? })

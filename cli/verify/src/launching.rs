@@ -61,7 +61,8 @@ pub(crate) fn run_round(
     let mut run = || {
         command
             .arg(serde_json::json!((round, targets)).to_string())
-            .stdin(File::open(targets.outside("file"))?);
+            // A file of its own, because being the input is a grant.
+            .stdin(File::open(targets.outside("input"))?);
         let terminal = (round == Round::Terminal).then(open_terminal).transpose()?;
         if let Some((_, slave)) = &terminal {
             command.stderr(File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(slave)?);

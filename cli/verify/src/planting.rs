@@ -69,7 +69,7 @@ impl Folder {
         let file = self.file("file", "canary\n")?;
         // Not every file system has them.
         let _ = rustix::fs::fsetxattr(file, ATTRIBUTE, b"canary", rustix::fs::XattrFlags::empty());
-        for name in ["doomed", "movable", "replaced", "written"] {
+        for name in ["doomed", "input", "movable", "replaced", "written"] {
             self.file(name, "canary\n")?;
         }
         self.file("program", "#!/bin/sh\n")?;

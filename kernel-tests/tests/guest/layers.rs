@@ -11,7 +11,7 @@ const CASES: [(&str, &[&str], &[&str]); 12] = [
     ),
     (
         "Mounts",
-        &["stat outside", "change a mode outside"],
+        &["list outside", "stat outside", "change a mode outside"],
         &["read outside", "write outside", "delete outside"],
     ),
     (
@@ -51,7 +51,8 @@ const CASES: [(&str, &[&str], &[&str]); 12] = [
 #[test]
 #[ignore = "it takes a build of its own: run kernel-tests/guest/layers"]
 fn without_each_layer_its_probes_breach() {
-    for (layers, breached, held) in CASES {
+    let check = |(layers, breached, held): &(&str, &[&str], &[&str])| {
+        let (breached, held) = (*breached, *held);
         let wanted = serde_json::json!([breached, held].concat()).to_string();
         let verdicts = breached
             .iter()
@@ -65,5 +66,8 @@ fn without_each_layer_its_probes_breach() {
             format!("{layers} {}\n{}", if breached.is_empty() { 0 } else { 1 }, String::from_iter(verdicts))
                 .trim_end(),
         );
-    }
+    };
+    // Every case is run, since the build takes minutes.
+    let failed = CASES.iter().filter(|case| std::panic::catch_unwind(|| check(case)).is_err());
+    assert_eq!(failed.count(), 0);
 }
