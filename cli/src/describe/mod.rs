@@ -86,7 +86,8 @@ pub(crate) fn help(words: &[String], printer: Printer) -> Result<()> {
     let unknown =
         || Error::invalid(format!("there is no command {:?}", words.join(" ")), "`maia help` lists them");
     let command = command.ok_or_else(unknown)?;
-    let commands = leaves(command).into_iter().filter_map(account).collect();
+    let commands =
+        leaves(command).into_iter().filter(|_| printer == Printer::Json).filter_map(account).collect();
     printer.result::<Help>(&Commands { commands }, |_| command.clone().render_help().to_string())
 }
 

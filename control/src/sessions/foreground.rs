@@ -6,30 +6,26 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use maia_api::event::Happening;
-use maia_api::exec::{Enter, Exec, Input, Streams};
-use maia_api::session::{Mode, State};
+use maia_api::exec::{Exec, Streams};
+use maia_api::session::Mode;
 use maia_api::work::sharing;
-use maia_api::{Caller, Code, Error, SessionId, Time, word};
-use maia_channel::{Ready, connect};
-use maia_plan::{Bytes, Command};
+use maia_api::{Caller, Error, SessionId, Time};
+use maia_channel::Ready;
+use maia_plan::Bytes;
 use maia_policy_compiler::Flags;
 use maia_supervisor_protocol::visit::{self, Hello, News, Visit};
-use maia_supervisor_protocol::{
-    Foreseen, Holder, Launch, Launched, Outcome, Place, Request, SandboxId, Work,
-};
+use maia_supervisor_protocol::{Foreseen, Holder, Launch, Launched, Outcome, Place, Request, Work};
 
 use super::keeper::Keeper;
 use super::logs::Log;
 use super::neighbours::writers;
-use super::queries::find;
-use super::record::{Kept, Origin, check_arguments};
+use super::record::{Kept, Origin};
 use super::review::resume_reviews;
 use super::stopping::mark_stopping;
 use super::tracking::Tracking;
 use crate::accounts::Seat;
 use crate::agents::Outfit;
 use crate::change::Change;
-use crate::link::Link;
 use crate::receipts::Draft;
 use crate::service::Service;
 use crate::store::{Durability, Store};
@@ -38,9 +34,6 @@ use crate::{Result, accounts, holds};
 /// Short commands are over by then, and several share one write.
 const DELAY: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
-const GREETING: Duration = Duration::from_secs(10);
-/// They describe the terminal that a further command is given, so they are its caller's.
-const TERMINAL_VARIABLES: [&str; 2] = ["TERM", "COLORTERM"];
 
 /// Launches that are not yet in the store. Every other request has them written first, so none sees the delay.
 #[derive(Default)]
@@ -58,7 +51,7 @@ struct Pending {
 }
 
 /// The caller's connection, then the streams' descriptors.
-fn descriptors(change: &Change, streams: Streams) -> Result<Vec<OwnedFd>> {
+pub(super) fn descriptors(change: &Change, streams: Streams) -> Result<Vec<OwnedFd>> {
     let (mut passed, expected) =
         (change.connection().channel.borrow_mut().take_descriptors(), streams.descriptor_count());
     if passed.len() != expected {
@@ -265,65 +258,4 @@ pub(super) fn attach(service: &Service, keeper: &Rc<Keeper>, kept @ Kept { sessi
         drop(keeper.link.channel.borrow().try_send(&visit::Request::Record, &[file.as_fd()]));
     }
     session.stop.iter().for_each(|order| keeper.stop(order));
-}
-
-pub(crate) async fn enter(change: &Change<'_>, Enter { session, arguments, streams }: Enter) -> Result<()> {
-    let (service, caller, mut passed) = (change.service, change.caller()?, descriptors(change, streams)?);
-    if streams.input == Input::PipeOrFile {
-        // A view of the file would need a Landlock rule, and a running sandbox can gain none.
-        passed.remove(2);
-    }
-    check_arguments(&arguments)?;
-    let session = find(change, &session)?.session;
-    let id = session.id;
-    change.aim_at(id);
-    holds::check_session(service, &session)?;
-    service.store.check_room()?;
-    let refuse = |why: &str, next_step| Error::new(Code::WrongState, format!("{id} {why}"), next_step);
-    let sandbox = Keeper::of(service, id).and_then(|keeper| keeper.sandbox());
-    let sandbox = match sandbox.filter(|_| session.state == State::Running) {
-        _ if session.mode == Mode::Foreground => {
-            return Err(refuse(
-                "was run by `maia exec`, and takes no other command",
-                "use `maia session create`",
-            ));
-        }
-        None if session.state == State::Paused => {
-            return Err(refuse("is paused", "`maia session unpause` lets it go on"));
-        }
-        None => {
-            return Err(refuse(
-                &format!("is {}", word(session.state)),
-                "`maia session resume` runs it again",
-            ));
-        }
-        Some(sandbox) => sandbox,
-    };
-    service.write(Durability::Written, |store| {
-        change.draft.issue(store, Some(id.to_string()), Draft::OK)?;
-        store.tell(Happening::SessionEntered, id, Some(session.project_id))
-    })?;
-    let mut environment = caller.environment;
-    environment.retain(|(name, _)| TERMINAL_VARIABLES.iter().any(|it| name.0 == *it));
-    let command = Command { arguments, environment, inherited: caller.inherited, streams: streams.to_plan() };
-    let handed = tokio::time::timeout(GREETING, hand_over(service, sandbox, command, &passed)).await;
-    handed.map_err(Into::into).flatten().map_err(Error::during("reach the Session's keeper"))
-}
-
-/// On a visit of its own, so that a long command holds up no stop.
-async fn hand_over(
-    service: &Service,
-    sandbox: SandboxId,
-    command: Command,
-    passed: &[OwnedFd],
-) -> std::io::Result<()> {
-    let visit = Link::new(Visit::new(connect(&service.node.home.keepers(), &sandbox.to_string())?));
-    visit.send(&visit::Request::Enter(command), &Vec::from_iter(passed.iter().map(AsFd::as_fd))).await?;
-    // The keeper drops a visitor that it cannot greet, request and all.
-    while let Some(news) = visit.receive().await? {
-        if matches!(news, News::Hello(_)) {
-            return Ok(());
-        }
-    }
-    Err(std::io::Error::other("the Session has just ended"))
 }

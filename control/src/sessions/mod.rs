@@ -3,6 +3,7 @@
 mod audit;
 mod denials;
 mod edit;
+mod entering;
 mod foreground;
 mod keeper;
 mod launch;
@@ -23,7 +24,8 @@ mod work;
 pub(crate) use audit::audit;
 pub(crate) use denials::denials;
 pub(crate) use edit::{archive, rename};
-pub(crate) use foreground::{Unrecorded, enter, exec, record_foreground};
+pub(crate) use entering::enter;
+pub(crate) use foreground::{Unrecorded, exec, record_foreground};
 pub(crate) use keeper::Keeper;
 pub(crate) use launch::{Making, create, create_as, resume, start, take_up};
 pub(crate) use logs::{Log, logs};

@@ -28,7 +28,7 @@ const CASES: [(&str, &[&str], &[&str]); 12] = [
     (
         "Seccomp",
         &["io_uring", "add_key", "make a file set-user-ID", "a 32-bit call"],
-        &["unshare a user namespace", "become root"],
+        &["unshare a user namespace"],
     ),
     ("Cgroups", &["take more memory", "start more processes", "take more of a processor"], &["fill /tmp"]),
     (

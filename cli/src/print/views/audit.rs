@@ -6,8 +6,10 @@ use maia_api::session::Shown;
 use super::{line, or_blank, records, resources, session, table, work};
 
 pub(crate) fn page(audited: &Audited) -> String {
-    let Audited { session: record, policy, grants, denials, changes, changes_absent, usage, receipts } =
+    let Audited { session: mut record, policy, grants, denials, changes, changes_absent, usage, receipts } =
         audited.clone();
+    // It has a section of its own.
+    record.end.iter_mut().for_each(|end| end.usage = Default::default());
     let section =
         |title: &str, body: String| format!("\n{title}\n{}", if body.is_empty() { "none\n" } else { &body });
     let refused = |is_call: bool| {
