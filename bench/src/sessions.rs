@@ -74,6 +74,11 @@ pub(crate) fn small_and_large(_: &Rig) -> Result {
             maia("session exec server -- true"),
             maia("exec -- true"),
         ];
+        // A launch would warn that it shares its checkout.
+        let commands = commands.map(|mut command| {
+            command.stderr(Stdio::null());
+            command
+        });
         let samples = take_turns(commands, TURNS, APART)?;
         let followed = to_follower(
             maia("events read --since now --follow --json"),

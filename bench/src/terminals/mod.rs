@@ -101,7 +101,7 @@ pub(crate) fn memory(_: &Rig) -> Result {
             chart::note(format!("A terminal's memory at {lines} lines: tmux"), tmux / maia);
         }
         // An empty terminal of tmux's can fit in memory that its server had already.
-        let ratio = if tmux >= 1.0 { format!("{:.2}", maia / tmux) } else { "none".into() };
+        let ratio = if lines > 0 { format!("{:.2}", maia / tmux) } else { "none".into() };
         println!(
             "| {lines} | {maia:.0} | {tmux:.0} | {ratio} | {with_node:.0} | {with_server:.0} | {own:.0} |"
         );
