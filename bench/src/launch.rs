@@ -60,7 +60,14 @@ pub(crate) fn beside_bubblewrap(rig: &Rig) -> Result {
             (4, 75),
             gap,
         )?;
-        chart::note(format!("Launch time, {pace}: bubblewrap"), samples[1].median() / samples[0].median());
+        chart::note(
+            format!("Launch, {pace}: bubblewrap, the same mounts"),
+            samples[1].median() / samples[0].median(),
+        );
+        chart::note(
+            format!("Launch, {pace}: bubblewrap, fewest mounts"),
+            samples[2].median() / samples[0].median(),
+        );
         println!(
             "| `true`, {pace} | Median, ms | 95th percentile, ms | Maia's median over this |\n|---|---|---|---|"
         );
@@ -130,7 +137,7 @@ pub(crate) fn first_of_a_policy(rig: &Rig) -> Result {
         }
     }
     let [maia, peer] = samples.map(|samples| samples.median());
-    chart::note("Launch time, first of a policy: bubblewrap", peer / maia);
+    chart::note("Launch, first of a policy: bubblewrap, the same mounts", peer / maia);
     println!(
         "| `true`, 20 ms apart | Maia, ms | bubblewrap, the same mounts, ms | Ratio |\n|---|---|---|---|"
     );

@@ -87,6 +87,7 @@ pub(crate) fn small_and_large(_: &Rig) -> Result {
         Result::Ok(Vec::from_iter(samples.into_iter().chain([followed])))
     };
     let small = measure()?;
+    crate::chart::note("Starting a background command: tmux", small[5].median() / small[4].median());
     output(&mut maia("node stop"))?;
     output(Command::new("sqlite3").arg(rig.home().join("maia.db")).arg(FILL))?;
     rustix::fs::sync();

@@ -18,7 +18,7 @@ impl Samples {
     pub(crate) fn percentile(&self, percent: usize) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
-        sorted[(sorted.len() - 1) * percent / 100]
+        sorted[(sorted.len() * percent).div_ceil(100) - 1]
     }
 
     pub(crate) fn median(&self) -> f64 {

@@ -15,7 +15,6 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::Result;
-use crate::dispatch::raw;
 use crate::preview::{self, Effects};
 use crate::receipts::Draft;
 use crate::service::Call;
@@ -229,4 +228,8 @@ pub(crate) fn check_revision(actual: u64, expected: Option<u64>) -> Result<()> {
         )),
         _ => Ok(()),
     }
+}
+
+pub(crate) fn raw(result: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(result).expect("results are plain data")
 }

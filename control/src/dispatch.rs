@@ -6,6 +6,7 @@ use maia_api::{Changed, Error, Kind, Method, Operation, Request};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::change::raw;
 use crate::change::{Change, Terms};
 use crate::connection::{malformed, unknown_method};
 use crate::service::Call;
@@ -200,8 +201,4 @@ impl<'a> Asked<'a> {
                 .map(|()| Answer::HandedOver)
         })
     }
-}
-
-pub(crate) fn raw(result: &impl Serialize) -> Box<RawValue> {
-    serde_json::value::to_raw_value(result).expect("results are plain data")
 }

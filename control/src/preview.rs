@@ -1,12 +1,11 @@
 //! A preview's confirmation: signed by the Node, bound to one input and its effects, and short-lived.
 
 use hmac::{Hmac, KeyInit, Mac};
-use maia_api::{Code, Error, PREVIEW_LIFE_MS, Time};
-use maia_policy_compiler::sha256;
+use maia_api::{Error, Time, check_claims, claim_effects};
 use sha2::Sha256;
 
 use crate::Result;
-use crate::store::{Store, json};
+use crate::store::Store;
 
 #[derive(Default)]
 pub(crate) struct Effects {
@@ -25,8 +24,7 @@ impl Effects {
 }
 
 pub(crate) fn sign(store: &Store, input_digest: &str, effects: &Effects) -> Result<(String, Time)> {
-    let expiry = Time(Time::now().0 + PREVIEW_LIFE_MS);
-    let claims = format!("{}.{}", expiry.0, sha256(json(&effects.lines)));
+    let (claims, expiry) = claim_effects(&effects.lines);
     let signature = hex::encode(signer(store, input_digest, &claims)?.finalize().into_bytes());
     Ok((format!("{claims}.{signature}"), expiry))
 }
@@ -37,17 +35,10 @@ pub(crate) fn check(store: &Store, input_digest: &str, effects: &Effects, token:
     let is_genuine = signer(store, input_digest, claims)?
         .verify_slice(&hex::decode(signature).unwrap_or_default())
         .is_ok();
-    let message = match claims.split_once('.').filter(|_| is_genuine) {
-        None => {
-            return Err(Error::invalid("the confirmation is not for this input, folder and Node", next_step));
-        }
-        Some((expiry, _)) if expiry.parse().unwrap_or(0) < Time::now().0 => "the preview has expired",
-        Some((_, digest)) if digest != sha256(json(&effects.lines)) => {
-            "what it would do has changed since the preview"
-        }
-        Some(_) => return Ok(()),
-    };
-    Err(Error::new(Code::StalePreview, message, next_step))
+    if !is_genuine {
+        return Err(Error::invalid("the confirmation is not for this input, folder and Node", next_step));
+    }
+    check_claims(claims, &effects.lines)
 }
 
 /// A digest that only this Node can make, so that it cannot be used to test guesses.

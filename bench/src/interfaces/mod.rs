@@ -25,7 +25,7 @@ session revoke last --net example.com --yes
 session stop last
 session wait last
 session resume last
-session stop last
+session stop last --grace 0s
 session rename last --label a=b
 session archive last
 session list
@@ -99,16 +99,21 @@ session exec server -- true
 node metrics
 doctor
 verify
+policy schema
+skill
+version
 help
-completion bash";
+completion bash
+node start
+node restart";
 
-/// For each command, the medians through the three interfaces.
-fn measure(scale: usize) -> Result<Vec<[Option<f64>; 3]>> {
+/// For each command, the medians through the three interfaces. And the Node's memory once it has run them all.
+fn measure(scale: usize) -> Result<(Vec<[Option<f64>; 3]>, f64)> {
     let scene = Scene::new(scale)?;
     let shared = Vec::from_iter(ON_THE_SOCKET.trim().lines());
     let requests = shared.iter().map(|words| overhear(&scene, words)).collect::<Result<Vec<_>>>()?;
     let mut samples = vec![[(); 3].map(|()| Samples::default()); commands().count()];
-    let mut mcp = Mcp::open(&scene)?;
+    let (mut mcp, memory) = (Mcp::open(&scene)?, scene.memory()?);
     for _ in 0..ROUNDS {
         for (words, samples) in commands().zip(&mut samples) {
             samples[0].0.push(time(&mut scene.maia(words))?);
@@ -123,7 +128,10 @@ fn measure(scale: usize) -> Result<Vec<[Option<f64>; 3]>> {
             samples[2].0.extend(mcp.time(request)?.inspect(|_| sleep(GAP)));
         }
     }
-    Ok(samples.into_iter().map(|all| all.map(|it| (!it.0.is_empty()).then(|| it.median()))).collect())
+    Ok((
+        samples.into_iter().map(|all| all.map(|it| (!it.0.is_empty()).then(|| it.median()))).collect(),
+        memory,
+    ))
 }
 
 fn commands() -> impl Iterator<Item = &'static str> {
@@ -131,13 +139,13 @@ fn commands() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn every_command(_: &crate::rig::Rig) -> Result {
-    let (usual, large) = (measure(1)?, measure(10)?);
+    let ((usual, least), (large, most)) = (measure(1)?, measure(10)?);
     println!("| Median ms: usual, then tenfold | `maia` | Socket | MCP |\n|---|---|---|---|");
     for (words, (usual, large)) in commands().zip(usual.into_iter().zip(large)) {
         let cell =
             |at: usize| usual[at].zip(large[at]).map(|(a, b)| format!("{a:.1}, {b:.1}")).unwrap_or_default();
         println!("| `{}` | {} | {} | {} |", words.replace(" --yes", ""), cell(0), cell(1), cell(2));
     }
-    println!();
+    println!("| The Node's peak RSS, MiB | {least:.0}, {most:.0} | | |\n");
     Ok(())
 }

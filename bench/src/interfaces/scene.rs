@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::processes::{family, sum};
 use crate::rig::{Rig, output};
 use crate::{Result, agents};
 
@@ -65,6 +66,17 @@ impl Scene {
         fs::create_dir_all(&profiles)?;
         let rules = json!({ "filesystem": { "deny": deny }, "network": { "allow": allow } });
         Ok(fs::write(profiles.join("rules.jsonc"), rules.to_string())?)
+    }
+
+    /// The peaks of the Node's three processes, in MiB.
+    pub(super) fn memory(&self) -> Result<f64> {
+        let family = family(self.rig.ask(&self.workspace, &["node", "status"])?["pid"].to_string())?;
+        let is_own = |pid: &&String| {
+            let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+            ["maia-node", "maia-control", "maia-spawner"].contains(&name.trim())
+        };
+        Ok(family.iter().filter(is_own).map(|pid| sum(pid, "status", "VmHWM:")).sum::<Result<u64>>()? as f64
+            / 1024.0)
     }
 
     pub(super) fn maia(&self, words: &str) -> Command {

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use maia_api::node::{Install, Installed, Uninstall};
-use maia_api::{Code, Error, Home, Operation, PREVIEW_LIFE_MS, Preview, Time};
-use maia_policy_compiler::sha256;
+use maia_api::{Code, Error, Home, Operation, Preview, check_claims, claim_effects};
 
 use super::Console;
 use super::confirm::{ask_person, read_preview};
@@ -16,7 +15,7 @@ use crate::Result;
 use crate::arguments::{Changing, Consent};
 use crate::node::systemd::{self, UnitState};
 use crate::node::{self, Connection, PACKAGED_NAME, PACKAGED_PROGRAM, apparmor};
-use crate::print::views;
+use crate::print::{notice, views};
 
 enum Step {
     Write(PathBuf, String),
@@ -39,6 +38,7 @@ fn as_root(words: &[&str]) -> Command {
 struct Site {
     home: Home,
     program: PathBuf,
+    has_manager: bool,
     unit: String,
     /// A user's is kept in the home, and systemd links to it. The package's is not Maia's to write or remove.
     file: Option<PathBuf>,
@@ -50,18 +50,11 @@ impl Site {
         let (home, program) = (node::make_home()?, node::program()?);
         let name = systemd::unit_for(&program, &home);
         let unit = format!("{name}.service");
-        if !systemd::can_run_service() || systemd::state_of(&unit).is_none() {
-            let next_step = "log in as this user on a host with systemd and cgroup v2; elsewhere any command starts the Node";
-            return Err(Error::new(
-                Code::CgroupDelegationUnavailable,
-                "systemd's manager for this user cannot be used",
-                next_step,
-            ));
-        }
         let folder = if systemd::is_root() { Path::new("/etc/systemd/system") } else { home.path() };
         Ok(Self {
             file: (name != PACKAGED_NAME).then(|| folder.join(&unit)),
             apparmor: apparmor::path_of(&home.unit_name()),
+            has_manager: systemd::can_run_service() && systemd::state_of(&unit).is_some(),
             program,
             unit,
             home,
@@ -70,13 +63,26 @@ impl Site {
 }
 
 pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
-    let Site { home, program, unit, file, apparmor } = Site::find()?;
+    let Site { home, program, unit, file, apparmor, has_manager } = Site::find()?;
     let mut steps = Vec::new();
     let has_profile =
         program == Path::new(PACKAGED_PROGRAM) && Path::new(&apparmor::path_of(PACKAGED_NAME)).exists();
     if !systemd::is_root() && apparmor::restricts() && !has_profile {
         steps.push(Step::Run(as_root(&["tee", &apparmor]), apparmor::profile(&home.unit_name(), &program)?));
         steps.push(run(as_root(&["apparmor_parser", "--replace", &apparmor])));
+    }
+    if !has_manager && steps.is_empty() {
+        let next_step =
+            "log in as this user on a host with systemd and cgroup v2; elsewhere any command starts the Node";
+        return Err(Error::new(
+            Code::CgroupDelegationUnavailable,
+            "systemd's manager for this user cannot be used",
+            next_step,
+        ));
+    } else if !has_manager {
+        notice("systemd's manager for this user cannot be used, so this installs only the AppArmor profile");
+        steps.push(Step::StopNode);
+        return console.carry_out(Install {}, unit, steps, consent);
     }
     if !systemd::is_root() {
         let mut linger = Command::new("loginctl");
@@ -115,10 +121,8 @@ pub(super) fn uninstall(consent: Consent, console: Console) -> Result<()> {
         steps.extend([Step::Remove(file), run(systemd::systemctl(&["daemon-reload"]))]);
     }
     if Path::new(&apparmor).exists() {
-        steps.extend(
-            [&["apparmor_parser", "--remove", &apparmor][..], &["rm", &apparmor]]
-                .map(|words| run(as_root(words))),
-        );
+        // It may not be loaded.
+        steps.push(run(as_root(&["sh", "-c", r#"apparmor_parser --remove "$0"; rm "$0""#, &apparmor])));
     }
     console.carry_out(Uninstall {}, unit, steps, consent)
 }
@@ -184,8 +188,7 @@ impl Console {
         };
         let effects: Vec<_> = described.iter().flat_map(lines).collect();
         let done = Installed { steps: described.into_iter().map(|(line, _)| line).collect(), unit };
-        let (digest, expires_at) = (sha256(effects.join("\n")), Time(Time::now().0 + PREVIEW_LIFE_MS));
-        let confirmation = format!("{}.{digest}", expires_at.0);
+        let (confirmation, expires_at) = claim_effects(&effects);
         let preview = Preview {
             input,
             effects,
@@ -198,12 +201,7 @@ impl Console {
             return self.show_preview::<O>(&preview);
         } else if consent.confirm_stdin {
             let (_, token) = read_preview::<O>()?;
-            let is_fresh =
-                |(expiry, seen): (&str, &str)| seen == digest && expiry.parse().unwrap_or(0) >= Time::now().0;
-            if !token.split_once('.').is_some_and(is_fresh) {
-                let message = "the preview has expired, or what it would do has changed";
-                return Err(Error::new(Code::StalePreview, message, "preview it again with --dry-run"));
-            }
+            check_claims(&token, &preview.effects)?;
         } else if !consent.yes && !steps.is_empty() {
             if !self.can_ask() {
                 return Err(Error::unconfirmed(O::METHOD.name()));

@@ -5,6 +5,7 @@ mod confirm;
 mod connection;
 mod doctor;
 mod follow;
+mod foreground;
 mod hints;
 mod install;
 mod login;
@@ -47,7 +48,7 @@ pub(crate) fn run(command: Option<Command>, console: Console) -> Result<u8> {
         }
         Some(Command::Completion { shell }) => package::print_completion(shell, printer),
         Some(Command::Package { folder }) => package::lay_out(&folder, printer),
-        Some(Command::Exec(launch)) => return hints::launch(launch, console),
+        Some(Command::Exec(launch)) => return foreground::launch(launch, console),
         Some(Command::Doctor) => return doctor::run(printer),
         Some(Command::Verify { junit, policy }) => return verify::run((*policy).into(), junit, printer),
         Some(Command::Session(command)) => return session::run(command, console),

@@ -1,5 +1,6 @@
 //! `maia package` and `maia completion`: the files that go with the programs.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -34,6 +35,12 @@ pub(super) fn print_completion(shell: Shell, printer: Printer) -> Result<()> {
     printer.result::<Completion>(&Script { text: completion(shell) }, |it| it.text.clone())
 }
 
+fn write_manual(command: &clap::Command, folder: &Path) -> io::Result<()> {
+    let page = clap_mangen::Man::new(command.clone()).source(concat!("maia ", env!("CARGO_PKG_VERSION")));
+    page.generate_to(folder)?;
+    command.get_subcommands().try_for_each(|inner| write_manual(inner, folder))
+}
+
 pub(super) fn lay_out(root: &Path, printer: Printer) -> Result<()> {
     let (own, installed) = (node::program()?, Path::new(PACKAGED_PROGRAM));
     let mut texts = vec![(PROFILE, apparmor::profile(PACKAGED_NAME, installed)?)];
@@ -43,17 +50,20 @@ pub(super) fn lay_out(root: &Path, printer: Printer) -> Result<()> {
     let folder =
         |path: &str| -> io::Result<PathBuf> { fs::create_dir_all(root.join(path)).map(|()| root.join(path)) };
     let write = || {
+        // Every user must be able to read and run them.
+        rustix::process::umask(0o022.into());
         // Copying a file onto itself would empty it.
         let programs = folder("usr/bin")?;
         for name in ["maia", "maia-node"] {
             fs::copy(own.with_file_name(name), programs.join(".new"))?;
+            fs::set_permissions(programs.join(".new"), PermissionsExt::from_mode(0o755))?;
             fs::rename(programs.join(".new"), programs.join(name))?;
         }
         for (path, text) in texts {
             let (parent, name) = path.rsplit_once('/').expect("each is in a folder");
             fs::write(folder(parent)?.join(name), text)?;
         }
-        clap_mangen::generate_to(describe::parser(), folder("usr/share/man/man1")?)
+        write_manual(&describe::parser(), &folder("usr/share/man/man1")?)
     };
     write().map_err(|error| {
         Error::invalid(

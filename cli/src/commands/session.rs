@@ -12,7 +12,7 @@ use maia_api::{Code, Error, Request, Span, denial, network, work};
 use maia_plan::Bytes;
 use maia_plan::agent::Role;
 
-use super::{Console, agent, call, follow, hints};
+use super::{Console, agent, call, follow, foreground};
 use crate::Result;
 use crate::arguments::Paging;
 use crate::arguments::agent::Executing;
@@ -64,7 +64,7 @@ pub(super) fn run(command: SessionCommand, console: Console) -> Result<u8> {
         SessionCommand::Approval(command) => agent::approval(command, console),
         SessionCommand::Attach(asked) => return super::terminal::attach_or_follow(asked, console),
         SessionCommand::Exec { reference, command } => {
-            return hints::enter(reference.session, command, console);
+            return foreground::enter(reference.session, command, console);
         }
         SessionCommand::Stop { target, grace } => {
             let (session, expected_revision, changing) = split(target);

@@ -99,6 +99,8 @@ pub(crate) fn deferring_interrupts<T>(work: impl FnOnce() -> T) -> T {
     };
     let before = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP]
         .map(|it| set((it, note as *const () as libc::sighandler_t)));
+    // As under nohup.
+    before.into_iter().filter(|(_, handler)| *handler == libc::SIG_IGN).for_each(|it| _ = set(it));
     let result = work();
     before.into_iter().for_each(|it| _ = set(it));
     let signal = Signal::from_named_raw(INTERRUPT.load(Ordering::Relaxed));

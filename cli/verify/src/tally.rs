@@ -33,8 +33,10 @@ impl Tally {
         }
         let token = format!("{LEAD}{:016x}", maia_api::random() as u64);
         let path = home.run().join(&token);
-        let file = File::create_new(&path)?;
-        file.lock().map(|()| Self { token, path, file })
+        // Locked before it has a name that another would look at.
+        let unnamed = path.with_file_name(format!(".{token}"));
+        let file = File::create_new(&unnamed)?;
+        file.lock().and_then(|()| fs::rename(unnamed, &path)).map(|()| Self { token, path, file })
     }
 
     /// Before it is made.
@@ -50,8 +52,10 @@ impl Drop for Tally {
             |folder: &&Path| folder.file_name().is_some_and(|it| it.to_string_lossy().contains(&self.token));
         let listed = fs::read(&self.path).unwrap_or_default();
         let folders = listed.split(|byte| *byte == 0).map(|it| Path::new(OsStr::from_bytes(it)));
-        folders.filter(is_own).for_each(|it| drop(fs::remove_dir_all(it)));
+        let left = folders.filter(is_own).filter(|it| fs::remove_dir_all(it).is_err() && it.exists()).count();
         remove_ipc(&self.token);
-        let _ = fs::remove_file(&self.path);
+        if left == 0 {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }

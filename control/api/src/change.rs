@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::receipt::Receipt;
-use crate::{Time, spelled_as_string};
+use crate::{Code, Error, Time, spelled_as_string};
 
 /// The process at the other end of the socket, as the kernel gave it.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -29,7 +29,26 @@ pub struct Changed<T> {
 }
 
 /// How long a preview can be confirmed.
-pub const PREVIEW_LIFE_MS: u64 = 30_000;
+const PREVIEW_LIFE_MS: u64 = 30_000;
+
+/// What binds a confirmation to a preview's effects, and when it expires.
+pub fn claim_effects(effects: &[String]) -> (String, Time) {
+    let expiry = Time(Time::now().0 + PREVIEW_LIFE_MS);
+    (format!("{}.{}", expiry.0, digest_of(effects)), expiry)
+}
+
+pub fn check_claims(claims: &str, effects: &[String]) -> Result<(), Error> {
+    let message = match claims.split_once('.').unwrap_or_default() {
+        (expiry, _) if expiry.parse().unwrap_or(0) < Time::now().0 => "the preview has expired",
+        (_, digest) if digest != digest_of(effects) => "what it would do has changed since the preview",
+        _ => return Ok(()),
+    };
+    Err(Error::new(Code::StalePreview, message, "preview it again with --dry-run"))
+}
+
+fn digest_of(effects: &[String]) -> String {
+    maia_policy_compiler::sha256(serde_json::json!(effects).to_string())
+}
 
 /// What a change would do. Nothing has been changed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

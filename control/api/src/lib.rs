@@ -32,7 +32,7 @@ pub mod verify;
 mod wire;
 pub mod work;
 
-pub use change::{Actor, Changed, Confirmation, PREVIEW_LIFE_MS, Preview};
+pub use change::{Actor, Changed, Confirmation, Preview, check_claims, claim_effects};
 pub use error::{Code, Error};
 pub use home::Home;
 pub use ids::{

@@ -11,12 +11,20 @@ use super::work::put_away;
 use crate::change::{Change, check_revision};
 use crate::{Result, agents, terminals, text};
 
-/// The Session that a change is about, if it is as the caller expects.
 pub(super) fn target(change: &Change, reference: &str, expected_revision: Option<u64>) -> Result<Kept> {
+    target_by(|| find(change, reference), change, expected_revision)
+}
+
+/// The Session that a change is about, if it is as the caller expects.
+pub(crate) fn target_by(
+    find: impl FnOnce() -> Result<Kept>,
+    change: &Change,
+    expected_revision: Option<u64>,
+) -> Result<Kept> {
     if let Some(id) = change.earlier() {
         return change.service.store.get(id);
     }
-    let kept = find(change, reference)?;
+    let kept = find()?;
     change.aim_at(kept.session.id);
     check_revision(kept.session.revision, expected_revision).map(|()| kept)
 }

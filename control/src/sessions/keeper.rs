@@ -7,28 +7,23 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use maia_api::denial::Denials;
-use maia_api::resources::{Gate, GateName};
-use maia_api::session::{End, Enforcement, Mode, Reason, StopOrder};
-use maia_api::{Code, Error, Method, SessionId, Time};
+use maia_api::session::{Enforcement, StopOrder};
+use maia_api::{Method, SessionId, Time};
 use maia_channel::{JsonLines, pending};
 use maia_supervisor_protocol::SandboxId;
-use maia_supervisor_protocol::output::Status;
 use maia_supervisor_protocol::visit::{Finished, Hello, News, Request, Visit};
 use rustix::event::PollFlags;
 
-use super::logs::Log;
+use super::ending::settle;
 use super::network::withdraw_revoked;
-use super::queue;
 use super::record::{Kept, Origin};
-use super::review::resume_reviews;
+use crate::agents;
 use crate::delegation::{Heritage, serve_entrance};
 use crate::governor::Gauge;
 use crate::link::Link;
 use crate::service::Service;
-use crate::store::{Durability, Store, json};
-use crate::{Result, agents, terminals};
+use crate::store::{Durability, json};
 
-const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// Only thousands of rules, or a long message, are more than the socket holds, and a keeper reads at once.
 const LONG_REQUEST: Duration = Duration::from_secs(1);
 
@@ -202,99 +197,5 @@ impl Keeper {
         settle(service, id, Some(self), told).await;
         service.live.keepers.borrow_mut().remove(&id);
         self.line.news.notify_waiters();
-    }
-}
-
-/// Records the end as it was `told`, or as what the keeper left shows it. It tries until the store takes it.
-pub(super) async fn settle(
-    service: &'static Service,
-    id: SessionId,
-    keeper: Option<&Keeper>,
-    told: Option<Finished>,
-) {
-    while try_to_settle(service, id, keeper, &told).is_err() {
-        service.live.changed.notify_waiters();
-        tokio::time::sleep(RETRY_AFTER).await;
-    }
-}
-
-pub(super) fn try_to_settle(
-    service: &'static Service,
-    id: SessionId,
-    keeper: Option<&Keeper>,
-    told: &Option<Finished>,
-) -> Result<()> {
-    let mut kept: Kept = service.store.get(id)?;
-    let finished = told.clone().unwrap_or_else(|| deduce_end(service, &kept));
-    keeper.inspect(|keeper| drop(keeper.finished.set(finished.clone())));
-    let is_foreground = kept.session.mode == Mode::Foreground;
-    let sandbox = keeper.and_then(|keeper| keeper.sandbox.get().cloned());
-    let facts = agents::catch_up(service, &kept)?;
-    let save = |store: &Store| {
-        if finished.end.reason == Reason::Interrupted
-            && kept.session.stop.is_none()
-            && queue::is_in(store, &kept)?
-        {
-            return queue::wait_at(store, &mut kept, Gate::new(GateName::Queue, Some(0.0), 0.0));
-        }
-        kept.save_end_after(store, &finished, sandbox, &facts)
-    };
-    service.write(if is_foreground { Durability::Written } else { Durability::Synced }, save)?;
-    service.live.room.notify_one();
-    let _ = resume_reviews(service);
-    kept.session.terminal.inspect(|_| terminals::review_soon(service));
-    if is_foreground {
-        // It held only the end.
-        let _ = std::fs::remove_file(Log::Output.path(service, id));
-    }
-    Ok(())
-}
-
-/// For a Session whose keeper is gone.
-fn deduce_end(service: &Service, kept: &Kept) -> Finished {
-    let session = &kept.session;
-    let status = Log::Output
-        .open(service, session.id)
-        .and_then(|output| output.map_or(Ok(Status::default()), |it| it.status()));
-    let never_ran = session.mode == Mode::Background && session.started_at.is_none();
-    let lost = |reason, message| {
-        End::failure(
-            reason,
-            Error::new(Code::SessionLost, message, "check what it did; `maia session resume` runs it again"),
-        )
-    };
-    let end = match status {
-        Ok(Status { run, finished: Some(finished) }) if run == session.run => return finished,
-        _ if kept.boot != service.node.boot => {
-            lost(Reason::Reboot, "the host was restarted while the Session ran")
-        }
-        Ok(Status { run, .. }) if run < session.run && never_ran && session.stop.is_some() => {
-            End::new(Reason::Stopped)
-        }
-        Ok(Status { run, .. }) if run < session.run && never_ran => {
-            let next_step = "repeat the command with the same command ID, or run `maia session start`";
-            let error =
-                Error::new(Code::NodeUnavailable, "the Node ended before the command had started", next_step);
-            End::failure(Reason::Interrupted, error)
-        }
-        _ => lost(Reason::Lost, "the Session's keeper was killed, which ended all that ran in the sandbox"),
-    };
-    ended_now(end)
-}
-
-pub(super) fn ended_now(end: End) -> Finished {
-    let is_lost = matches!(end.reason, Reason::Lost | Reason::Reboot);
-    let denials = Denials {
-        incomplete: is_lost.then(|| "they were lost with its keeper".into()),
-        ..Denials::default()
-    };
-    Finished {
-        started_at: None,
-        at: Time::now(),
-        end,
-        stop_note: None,
-        denials,
-        is_undisturbed: false,
-        executor_end: None,
     }
 }

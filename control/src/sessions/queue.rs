@@ -7,7 +7,7 @@ use maia_api::resources::{Gate, GateName};
 use maia_api::session::{End, Reason, State};
 use maia_api::{Caller, Code, Error};
 
-use super::keeper::ended_now;
+use super::ending::ended_now;
 use super::record::{Kept, Origin};
 use super::run::{Patience, Recipe, Run};
 use crate::service::Service;

@@ -11,11 +11,12 @@ use maia_supervisor_protocol::visit::{Hello, News, Visit};
 use maia_supervisor_protocol::{Done, Request, SandboxId};
 use tokio::task::spawn_local;
 
-use super::foreground::{attach, first_record};
-use super::keeper::{Keeper, settle, try_to_settle};
+use super::ending::{settle, try_to_settle};
+use super::keeper::Keeper;
 use super::queries::active_records;
 use super::record::{Kept, Origin};
 use super::steering::instruct;
+use super::unrecorded::{attach, first_record};
 use crate::service::Service;
 use crate::store::Durability;
 use crate::{Result, terminals};

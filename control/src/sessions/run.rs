@@ -12,7 +12,8 @@ use maia_supervisor_protocol::visit::Visit;
 use maia_supervisor_protocol::{Foreseen, Holder, Launch, Outcome, Place, Request, Resolved, Work};
 use serde::{Deserialize, Serialize};
 
-use super::keeper::{Keeper, ended_now, settle};
+use super::ending::{ended_now, settle};
+use super::keeper::Keeper;
 use super::logs::Log;
 use super::neighbours::writer_of;
 use super::queue;

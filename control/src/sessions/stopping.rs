@@ -8,7 +8,8 @@ use maia_api::{Code, Error, SessionId, Span, Time};
 use tokio::time::Instant;
 
 use super::edit::target;
-use super::keeper::{Keeper, ended_now};
+use super::ending::ended_now;
+use super::keeper::Keeper;
 use super::record::Kept;
 use crate::Result;
 use crate::change::Change;

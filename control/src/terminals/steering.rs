@@ -13,19 +13,14 @@ use nix::sys::signal::Signal as Number;
 use super::opening::check_size;
 use super::roster::dismiss;
 use super::visit::{ask, find, newest_running};
-use crate::change::{Change, check_revision};
+use crate::change::Change;
 use crate::receipts::Draft;
 use crate::sessions::Kept;
 use crate::store::Durability;
 use crate::{Result, sessions, text};
 
 fn target(change: &Change, reference: &str, expected_revision: Option<u64>) -> Result<Kept> {
-    if let Some(id) = change.earlier() {
-        return change.service.store.get(id);
-    }
-    let kept = find(change, reference)?;
-    change.aim_at(kept.session.id);
-    check_revision(kept.session.revision, expected_revision).map(|()| kept)
+    sessions::target_by(|| find(change, reference), change, expected_revision)
 }
 
 fn running(change: &Change, reference: &str, expected_revision: Option<u64>) -> Result<Kept> {

@@ -17,8 +17,8 @@ fn sessions_and_terminals_survive_an_upgrade_and_removal_leaves_only_the_users_s
         pid=$(node_pid); as_root dpkg -i /payload/maia_*.deb; [ $(node_pid) != $pid ] && readlink /proc/$(node_pid)/exe
         maia session exec $id -- echo alive; enter t 'echo word $word'; await t 'word kept'; maia terminal read t | grep -c 42; maia exec -- echo new
 
-        maia session stop $id >/dev/null; maia terminal close t >/dev/null; as_root dpkg --purge maia
+        group=$(groups_of $id); maia terminal close t >/dev/null; as_root dpkg --purge maia; grep -q 'populated 1' $group/cgroup.events && echo runs on; echo 1 >$group/cgroup.kill
         ls $files /etc/apparmor.d/maia 2>/dev/null; ctl is-active maia; find ~/.config -name maia.service; test -s ~/.maia/maia.db && echo stored"#,
-        "6\ntrue\nmaia.service\nmaia (unconfined)\nenabled\nnull\n/usr/bin/maia-node\nalive\n1\nnew\ninactive\nstored",
+        "6\ntrue\nmaia.service\nmaia (unconfined)\nenabled\nnull\n/usr/bin/maia-node\nalive\n1\nnew\nruns on\ninactive\nstored",
     );
 }

@@ -14,7 +14,8 @@ pub fn abort_on_other_panics() {
         // Its message could quote the screen, and a program could fill the log with them.
         if !IS_CONTAINED.get() {
             report(details);
-            std::process::abort();
+            // The first process of a PID namespace cannot signal itself, and would end in a segmentation fault.
+            if std::process::id() == 1 { std::process::exit(101) } else { std::process::abort() }
         }
     }));
 }
