@@ -31,7 +31,8 @@ const FAULTS: &str = r#"repository; echo breach >key; flags=(--deny key --read "
                 seen=$(launch); (($? == status)) && wrong='^[<>]' || { wrong='^> .'; ((refusals += 1)); }
                 diff <(echo "$whole") - <<<$seen | sed -n "/$wrong/s/^/$victim, $call $step: /p"
             done
-            kill $tracer 2>/dev/null; cat <&5 >/dev/null; grep -q "$call(.*\(INJECTED\|= ?\)" $OUTSIDE/calls || break; ((faults += 1))
+            # Asked nicely, it can wait for ever on an init whose traced children it has not reaped.
+            kill -KILL $tracer 2>/dev/null; cat <&5 >/dev/null; grep -q "$call(.*\(INJECTED\|= ?\)" $OUTSIDE/calls || break; ((faults += 1))
         done
     done; done
     ((faults > 15 && refusals > 10)) || echo only $faults faults and $refusals refusals

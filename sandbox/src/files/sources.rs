@@ -167,7 +167,7 @@ impl Sources {
             let is_public = Mode::from_raw_mode(source.status.st_mode).contains(Mode::ROTH);
             match self.id_maps.apply(&tree, IdMap { stand_in, owner, group: None }) {
                 Ok(()) => needs_seal = false,
-                Err(_) if is_public || view.reader == Reader::Anyone => {}
+                Err(error) if is_unmappable(&error) && (is_public || view.reader == Reader::Anyone) => {}
                 Err(error) => return Err(source.cannot_map(error)),
             }
         }
@@ -181,6 +181,12 @@ impl Sources {
         let submounts = relative_to(source.path, table.iter().map(|mounted| &mounted.point));
         Ok((tree, Content::Read(Some(Seal { submounts, absent: relative_to(source.path, &view.absent) }))))
     }
+}
+
+/// Its file system cannot, it is mapped already, or it or its owner is not this namespace's.
+fn is_unmappable(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported | ResourceBusy)
 }
 
 /// Those of `paths` that lie in `folder`, relative to it.
