@@ -30,7 +30,7 @@ fn works_contained_and_resumes(kind: &str) {
         agent $kind --permission allow --prompt-stdin <<<'canary-prompt EDIT<<new>> RUN<<git add new && git commit -qm work>>'
         outcome last; git log -1 --format=%s; git show HEAD:new
         say 'SEEN<<arbez>>'
-        say "RUN<<cat $CANARY; cat $MAIA_HOME/keys/* 2>&1 | tr a-z A-Z>>" | grep -o 'breach\|CANARY-KEY\|NO SUCH FILE' | sort -u
+        say "RUN<<grep -r . $CANARY $MAIA_HOME/keys 2>&1 | tr a-z A-Z>>" | grep -o 'BREACH\|CANARY-KEY\|NO SUCH FILE' | sort -u
         maia session transcript a | grep -o '^edit .*new$\|^\$ .*git commit\|^  seen' | sed 's/ .*[ /]/ /'
         field 'session.agent | "\(.tokens.output) \(.activity) \(.unknownMessages)"' session show a
         has_digest() { field 'session.agent | "\(.executableDigest)  \(.executable)"' session show a | sha256sum --check --quiet; }

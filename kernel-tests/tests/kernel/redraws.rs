@@ -57,7 +57,8 @@ fn bash() {
         r#"begin env PS1='\[\e[1;32m\]in\[\e[0m\]> ' HISTFILE= bash --norc
         eventually shows reference 'in>'; await t 'in>'
         both 'grep --color -n return file.py | head -40; grep --color f19 file.py' Enter
-        eventually shows reference f199; await t f199; both 'echo unfinished' Left Left; alike reference own
+        for it in reference own; do eventually shows $it f199; eventually shows $it '^in> *$'; done
+        both 'echo unfinished' Left Left; alike reference own
         detach; come_back 120 35; alike reference own
         detach; come_back 50 20; alike reference own
         both C-u C-k 'less file.py' Enter; eventually shows reference '^file.py'; await t '^file.py'
