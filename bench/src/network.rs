@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use rustix::process::{Resource, Rlimit};
 
-use crate::processes::{family, sum};
+use crate::processes::{family, name_of, sum};
 use crate::rig::{Rig, output};
 use crate::timing::{APART, Samples, take_turns};
 use crate::{Result, chart, client};
@@ -132,9 +132,7 @@ fn held_open(rig: &Rig, workspace: &Path, mut command: Command) -> Result {
         lines.next().ok_or("the client ended")??;
         std::thread::sleep(Duration::from_millis(200));
         let node = family(rig.ask(workspace, &["node", "status"])?["pid"].to_string())?;
-        let keepers = node
-            .iter()
-            .filter(|pid| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"maia-keeper\n"));
+        let keepers = node.iter().filter(|pid| name_of(pid) == "maia-keeper");
         let sizes = keepers.map(|pid| sum(pid, "smaps_rollup", "\nRss:")).collect::<Result<Vec<_>>>()?;
         Result::Ok(sizes.into_iter().max().unwrap_or(0) as f64 / 1024.0)
     };

@@ -9,9 +9,7 @@ use crate::rig::Rig;
 /// The Node's processes, with each Session's keeper, init and usher.
 pub(crate) fn own_processes(rig: &Rig, workspace: &Path) -> Result<Vec<String>> {
     let mut all = family(rig.ask(workspace, &["node", "status"])?["pid"].to_string())?;
-    all.retain(|pid| {
-        fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name.starts_with("maia"))
-    });
+    all.retain(|pid| name_of(pid).starts_with("maia"));
     Ok(all)
 }
 
@@ -42,4 +40,14 @@ pub(crate) fn nanoseconds(processes: &[String]) -> Result<u64> {
             .parse::<u64>()?)
     };
     processes.iter().map(of).sum()
+}
+
+/// Empty for one that has gone.
+pub(crate) fn name_of(pid: &str) -> String {
+    fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default().trim().into()
+}
+
+/// One of the Node's three, and no Session's.
+pub(crate) fn is_nodes_own(pid: &str) -> bool {
+    ["maia-node", "maia-control", "maia-spawner"].contains(&&*name_of(pid))
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::processes::{family, sum};
+use crate::processes::{family, is_nodes_own, sum};
 use crate::rig::{Rig, output};
 use crate::{Result, agents};
 
@@ -71,11 +71,11 @@ impl Scene {
     /// The peaks of the Node's three processes, in MiB.
     pub(super) fn memory(&self) -> Result<f64> {
         let family = family(self.rig.ask(&self.workspace, &["node", "status"])?["pid"].to_string())?;
-        let is_own = |pid: &&String| {
-            let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
-            ["maia-node", "maia-control", "maia-spawner"].contains(&name.trim())
-        };
-        Ok(family.iter().filter(is_own).map(|pid| sum(pid, "status", "VmHWM:")).sum::<Result<u64>>()? as f64
+        Ok(family
+            .iter()
+            .filter(|pid| is_nodes_own(pid))
+            .map(|pid| sum(pid, "status", "VmHWM:"))
+            .sum::<Result<u64>>()? as f64
             / 1024.0)
     }
 

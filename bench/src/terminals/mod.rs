@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use self::fleet::{Fleet, Host, drain};
-use crate::processes::{nanoseconds, sum};
+use crate::processes::{is_nodes_own, name_of, nanoseconds, sum};
 use crate::rig::Rig;
 use crate::timing::{Samples, take_turns};
 use crate::{Result, chart};
@@ -139,10 +139,7 @@ pub(crate) fn echo(_: &Rig) -> Result {
     );
     println!("|---|---|---|---|---|");
     for (host, (_, samples, fleet)) in PEERS.iter().zip(&seats) {
-        let is_server = |pid: &String| {
-            let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
-            ["maia-node", "maia-control", "maia-spawner", "tmux: server"].contains(&name.trim())
-        };
+        let is_server = |pid: &String| is_nodes_own(pid) || name_of(pid) == "tmux: server";
         let groups: (Vec<_>, Vec<_>) = fleet.processes()?.into_iter().partition(is_server);
         let count = |group: &[String]| {
             group.iter().map(|pid| sum(pid, "status", "ctxt_switches:")).sum::<Result<u64>>()
