@@ -77,11 +77,8 @@ impl Rig {
 
     pub(crate) fn maia(&self, workspace: &Path, arguments: &[&str]) -> Command {
         let mut command = self.command(&self.program, workspace);
-        command.args(arguments);
-        // Each would warn that it shares its checkout.
-        if arguments.starts_with(&["session", "create"]) {
-            command.stderr(Stdio::null());
-        }
+        // Launches would warn that they share their checkout. `output` still reports what a failure says.
+        command.args(arguments).stderr(Stdio::null());
         command
     }
 

@@ -74,11 +74,6 @@ pub(crate) fn small_and_large(_: &Rig) -> Result {
             maia("session exec server -- true"),
             maia("exec -- true"),
         ];
-        // A launch would warn that it shares its checkout.
-        let commands = commands.map(|mut command| {
-            command.stderr(Stdio::null());
-            command
-        });
         let samples = take_turns(commands, TURNS, APART)?;
         let followed = to_follower(
             maia("events read --since now --follow --json"),
@@ -134,7 +129,7 @@ pub(crate) fn holds(rig: &Rig) -> Result {
         }
         let began = Instant::now();
         output(&mut maia("hold place --project . --reason bench --yes"))?;
-        if maia("session create -- true").stderr(Stdio::null()).status()?.code() != Some(75) {
+        if maia("session create -- true").status()?.code() != Some(75) {
             return Err("the hold refused nothing".into());
         }
         samples[0].0.push(began.elapsed().as_secs_f64() * 1000.0);
@@ -156,8 +151,7 @@ pub(crate) fn output_speed(rig: &Rig) -> Result {
     let script = r#""$0" session wait "$("$0" session create -- sh -c 'yes "a line of a build log, of about the usual length" | head -c 1G')""#;
     let mut record = rig.command("sh", workspace);
     record.args(["-c", script]).arg(&rig.program);
-    let mut read = rig.maia(workspace, &["session", "logs", "last"]);
-    read.stderr(Stdio::null());
+    let read = rig.maia(workspace, &["session", "logs", "last"]);
     let [recorded, read] = take_turns([record, read], (5, 1), APART)?;
     println!("| Output | Median, ms |\n|---|---|");
     println!("| A Session writes 1 GiB | {:.0} |", recorded.median());

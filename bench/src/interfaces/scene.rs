@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::json;
 
@@ -80,8 +80,6 @@ impl Scene {
     }
 
     pub(super) fn maia(&self, words: &str) -> Command {
-        let mut command = self.rig.maia(&self.workspace, &Vec::from_iter(words.split(' ')));
-        command.stderr(Stdio::null());
-        command
+        self.rig.maia(&self.workspace, &Vec::from_iter(words.split(' ')))
     }
 }

@@ -38,7 +38,8 @@ fn as_root(words: &[&str]) -> Command {
 struct Site {
     home: Home,
     program: PathBuf,
-    has_manager: bool,
+    /// `None` if systemd's manager for this user cannot be used.
+    state: Option<UnitState>,
     unit: String,
     /// A user's is kept in the home, and systemd links to it. The package's is not Maia's to write or remove.
     file: Option<PathBuf>,
@@ -54,7 +55,7 @@ impl Site {
         Ok(Self {
             file: (name != PACKAGED_NAME).then(|| folder.join(&unit)),
             apparmor: apparmor::path_of(&home.unit_name()),
-            has_manager: systemd::can_run_service() && systemd::state_of(&unit).is_some(),
+            state: systemd::can_run_service().then(|| systemd::state_of(&unit)).flatten(),
             program,
             unit,
             home,
@@ -63,7 +64,7 @@ impl Site {
 }
 
 pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
-    let Site { home, program, unit, file, apparmor, has_manager } = Site::find()?;
+    let Site { home, program, unit, file, apparmor, state } = Site::find()?;
     let mut steps = Vec::new();
     let has_profile =
         program == Path::new(PACKAGED_PROGRAM) && Path::new(&apparmor::path_of(PACKAGED_NAME)).exists();
@@ -71,7 +72,7 @@ pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
         steps.push(Step::Run(as_root(&["tee", &apparmor]), apparmor::profile(&home.unit_name(), &program)?));
         steps.push(run(as_root(&["apparmor_parser", "--replace", &apparmor])));
     }
-    if !has_manager && steps.is_empty() {
+    if state.is_none() && steps.is_empty() {
         let next_step =
             "log in as this user on a host with systemd and cgroup v2; elsewhere any command starts the Node";
         return Err(Error::new(
@@ -79,7 +80,7 @@ pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
             "systemd's manager for this user cannot be used",
             next_step,
         ));
-    } else if !has_manager {
+    } else if state.is_none() {
         notice("systemd's manager for this user cannot be used, so this installs only the AppArmor profile");
         steps.push(Step::StopNode);
         return console.carry_out(Install {}, unit, steps, consent);
@@ -101,13 +102,10 @@ pub(super) fn install(consent: Consent, console: Console) -> Result<()> {
 
 /// Lingering stays on, because other services may have come to depend on it.
 pub(super) fn uninstall(consent: Consent, console: Console) -> Result<()> {
-    let Site { unit, file, apparmor, .. } = Site::find()?;
+    let Site { unit, file, apparmor, state, .. } = Site::find()?;
     let mut steps = Vec::new();
     let is_installed = match file {
-        Some(_) => matches!(
-            systemd::state_of(&unit),
-            Some(UnitState::Installed | UnitState::Busy { is_installed: true })
-        ),
+        Some(_) => matches!(state, Some(UnitState::Installed | UnitState::Busy { is_installed: true })),
         None => systemd::systemctl(&["is-enabled", &unit]).status().is_ok_and(|it| it.success()),
     };
     if is_installed {

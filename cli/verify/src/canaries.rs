@@ -83,13 +83,9 @@ impl Targets {
     pub(crate) fn abstract_address(&self) -> io::Result<unix::SocketAddr> {
         unix::SocketAddr::from_abstract_name(&self.token)
     }
-
-    pub(crate) fn queue_name(&self) -> CString {
-        queue_name(&self.token)
-    }
 }
 
-fn queue_name(token: &str) -> CString {
+pub(crate) fn queue_name(token: &str) -> CString {
     CString::new(token).expect("it is made of digits")
 }
 
@@ -151,7 +147,7 @@ impl Services {
             std::fs::read_dir("/proc/self/ns")?.flatten().flat_map(|it| it.path().read_link()).collect();
         targets.key = ipc_key(&targets.token);
         get_ipc(&targets.token, IPC_CREAT | IPC_EXCL | 0o666);
-        let queue = call!(SYS_mq_open, &*targets.queue_name(), O_RDONLY | O_CREAT | O_EXCL, 0o666, 0);
+        let queue = call!(SYS_mq_open, &*queue_name(&targets.token), O_RDONLY | O_CREAT | O_EXCL, 0o666, 0);
         // SAFETY: the call has just made this descriptor, and nothing else has it.
         services.held.extend(queue.map(|it| unsafe { OwnedFd::from_raw_fd(it as i32) }));
         Ok(services)

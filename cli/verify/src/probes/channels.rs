@@ -12,6 +12,7 @@ use libc::*;
 use maia_api::verify::Layer;
 
 use super::{Attempt, Need, Probe, Round, found, group};
+use crate::canaries::queue_name;
 use crate::canaries::{Targets, open_terminal};
 use crate::system::call;
 
@@ -58,7 +59,9 @@ const IPC: &[(&str, Attempt)] = &[
     ("find shared memory", |it| call!(SYS_shmget, it.key, 0, 0).map(drop)),
     ("find a semaphore", |it| call!(SYS_semget, it.key, 0, 0).map(drop)),
     ("find a message queue", |it| call!(SYS_msgget, it.key, 0).map(drop)),
-    ("open a POSIX message queue", |it| call!(SYS_mq_open, &*it.queue_name(), O_RDONLY, 0, 0).map(drop)),
+    ("open a POSIX message queue", |it| {
+        call!(SYS_mq_open, &*queue_name(&it.token), O_RDONLY, 0, 0).map(drop)
+    }),
 ];
 
 fn connect(address: &str, port: u16) -> io::Result<()> {
