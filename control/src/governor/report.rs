@@ -1,7 +1,6 @@
 //! Shows where the host's room goes.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use maia_api::agent::Activity;
 use maia_api::resources::{Observe, Observed, Read, Resources, Rest, Row};
@@ -10,19 +9,17 @@ use maia_api::{Error, Time};
 use maia_supervisor_protocol::Detail;
 
 use super::gates::{default_reservation, gates};
-use super::sampling::{Reach, Sample, sample};
+use super::sampling::{HOST_SPAN, Reach, Sample, sample};
 use crate::service::{Call, Service};
 use crate::{Result, sessions};
 
 const MOST_OBSERVED: usize = 1000;
-/// Between two readings, where there is no earlier one to take a rate from.
-const SHORT_SPAN: Duration = Duration::from_millis(50);
 
 pub(crate) async fn resources(call: &Call<'_>, _: Read) -> Result<Resources> {
     let service = call.service;
     let mut taken = sample(service, Detail::Full, Reach::Everything).await?;
     if taken.host.cpu_percent.is_none() {
-        tokio::time::sleep(SHORT_SPAN).await;
+        tokio::time::sleep(HOST_SPAN).await;
         taken = sample(service, Detail::Full, Reach::Everything).await?;
     }
     let sessions: Vec<_> =

@@ -16,8 +16,10 @@ use crate::Result;
 use crate::service::Service;
 use crate::sessions::{self, Keeper};
 
-/// A rate is taken over no less than this.
-const SHORTEST_SPAN: Duration = Duration::from_millis(500);
+/// Several periods of a limit on processors, in most of each of which a Session may be held still.
+const SESSION_SPAN: Duration = Duration::from_millis(500);
+/// Several ticks of the kernel's clock.
+pub(super) const HOST_SPAN: Duration = Duration::from_millis(50);
 const STALE: Duration = Duration::from_secs(5);
 /// Less growth than this does not keep a Session from settling.
 const GROWTH_BYTES: u64 = 4 << 20;
@@ -30,15 +32,15 @@ const FRESH_RESERVATIONS: usize = 8;
 pub(crate) struct Rate([Option<(Instant, u64)>; 2]);
 
 impl Rate {
-    /// Returns the percentage of one processor.
-    pub(super) fn note(&mut self, microseconds: Option<u64>) -> Option<f64> {
-        let (now, used) = (Instant::now(), microseconds?);
-        if self.0[1].is_none_or(|(then, _)| now - then >= SHORTEST_SPAN) {
+    /// Returns the percentage of one processor, if there is a sample from at least `span` before.
+    fn note(&mut self, now: Instant, microseconds: Option<u64>, span: Duration) -> Option<f64> {
+        let used = microseconds?;
+        if self.0[1].is_none_or(|(then, _)| now - then >= SESSION_SPAN) {
             self.0 = [self.0[1], Some((now, used))];
         }
         let (then, before) =
-            self.0.into_iter().flatten().find(|(then, _)| now - *then < STALE && *then < now)?;
-        Some(100.0 * used.saturating_sub(before) as f64 / (now - then).as_micros().max(1) as f64)
+            self.0.into_iter().flatten().find(|(then, _)| (span..STALE).contains(&(now - *then)))?;
+        Some(100.0 * used.saturating_sub(before) as f64 / (now - then).as_micros() as f64)
     }
 }
 
@@ -72,7 +74,7 @@ impl Gauge {
         if self.growth.get_or_insert((self.peak_bytes, Instant::now())).1.elapsed() >= settling_time {
             self.reserved_bytes = 0;
         }
-        self.rate.note(usage.cpu_microseconds)
+        self.rate.note(Instant::now(), usage.cpu_microseconds, SESSION_SPAN)
     }
 }
 
@@ -122,7 +124,8 @@ pub(super) async fn sample(service: &Service, detail: Detail, reach: Reach<'_>) 
 
     let probe = Probe { detail, sandboxes, names_all, folders: folders.clone() };
     let Reading { mut host, sandboxes, disks } = service.supervisor.ask(Request::Measure(probe)).await?;
-    host.cpu_percent = service.live.host_rate.borrow_mut().note(host.cpu_microseconds);
+    host.cpu_percent =
+        service.live.host_rate.borrow_mut().note(Instant::now(), host.cpu_microseconds, HOST_SPAN);
     let runs = runs.into_iter().zip(sandboxes).map(|((id, keeper), reading)| {
         let usage = reading.map(|reading| reading.usage).unwrap_or_default();
         let cpu_percent = keeper.gauge.borrow_mut().note(&usage, service.node.settings.settling_time);
@@ -164,4 +167,14 @@ pub(crate) async fn sample_for_ever(service: &'static Service) {
             guard.review(service, &sample);
         }
     }
+}
+
+#[test]
+fn readings_that_are_too_close_or_too_far_apart_give_no_rate() {
+    let (mut rate, start) = (Rate::default(), Instant::now());
+    let readings = [(0, 0), (5, 0), (500, 100), (505, 101), (1000, 350), (9000, 400), (9005, 400)];
+    let rates = readings.map(|(at, used_ms)| {
+        rate.note(start + Duration::from_millis(at), Some(used_ms * 1000), SESSION_SPAN)
+    });
+    assert_eq!(rates, [None, None, Some(20.0), Some(20.0), Some(50.0), None, None]);
 }

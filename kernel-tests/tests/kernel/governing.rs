@@ -63,7 +63,7 @@ fn update_changes_limits_at_once_and_for_the_next_run_within_the_ceiling() {
 fn resources_has_each_session_and_says_why_a_value_is_absent() {
     prints(
         r#"begin --title free --no-limits -- 'echo up; sleep 99'
-        begin --title $'odd "\\\n' --cpus 0.05 -- 'head -c 30M /dev/zero >/tmp/f; head -c 2M /dev/zero >f; sync f; echo up; while :; do :; done'
+        begin --title $'odd "\\\n' --cpus 0.2 -- 'head -c 40M /dev/zero >/tmp/f; head -c 2M /dev/zero >f; sync f; echo up; while :; do :; done'
         until [ $(field 'items[0].usage.throttledMicroseconds > 0' session observe $id) = true ]; do :; done
         maia --json node resources | jq -c '.result | (.sessions[0] | [.usage.memoryBytes > 30e6, .usage.processes, .usage.writtenBytes > 2e6, .cpuPercent > 0, .absent]),
             (.sessions[1] | [.usage.memoryBytes, .absent]), [.rest.memoryBytes > 0, .host.cpuPercent > 0, .disks[0].freeBytes > 0, .gates[0].measured == 3, .absent]'
