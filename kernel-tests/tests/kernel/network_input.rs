@@ -30,8 +30,9 @@ for _ in range(1500): ctypes.CDLL(None).chroot(b"/")
 ask(b"\x1b[2J$(x)")
 END
         box --net a.test -- sh -c 'python3 try; curl -s a.test/page'
-        field '(.items | length), .omitted + ([.items[].count] | add) >= 3001, .items[-2].count, .items[-1].flag' why; maia why | grep -c $'\e'; cat $WEB/lookups"#,
-        "page\n100\ntrue\n1500\nnull\n0\na.test",
+        field '(.items | length), .omitted + ([.items[].count] | add) >= 3001, (INDEX(.items[]; .cause) | .system_call.count, (.bad_input | .count, .flag))' why
+        maia why | grep -c $'\e'; cat $WEB/lookups"#,
+        "page\n100\ntrue\n1500\n1\nnull\n0\na.test",
     );
 }
 
