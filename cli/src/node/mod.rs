@@ -24,6 +24,10 @@ pub(crate) use self::start::{make_home, program};
 pub(crate) const PACKAGED_NAME: &str = "maia";
 pub(crate) const PACKAGED_PROGRAM: &str = "/usr/bin/maia-node";
 
+/// For the Node's environment, which is the only way to set it. With the allocator's cache for each thread, every
+/// process of a Session comes to hold its own copy of the heap that it inherited: 200 KiB in all.
+const TUNING: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+
 /// Each message gives the channel its types.
 pub(crate) struct Connection(pub(crate) Channel<(), (), JsonLines>);
 

@@ -11,7 +11,7 @@ use std::{env, io};
 use maia_api::{Code, Error, Home};
 
 use super::systemd::{self, UnitState};
-use super::{Connection, home_path, unusable_home};
+use super::{Connection, TUNING, home_path, unusable_home};
 
 const OWNER_ONLY: u32 = 0o700;
 const STICKY: u32 = 0o1000;
@@ -34,6 +34,7 @@ pub(super) fn start() -> Result<Connection, Error> {
         env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"MAIA_NODE_")).collect();
     let has_settings = !variables.is_empty();
     variables.push((Home::VARIABLE.into(), home.path().into()));
+    variables.push((TUNING.0.into(), TUNING.1.into()));
     let starter = Starter { program: program()?, home, variables };
     let wants_service = env::var_os(SERVICE_VARIABLE).is_none_or(|value| value != "false");
     // Each way is for a host on which the one before cannot be had. With the last, the Node may get no control

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use maia_api::{Error, Home};
 
-use super::{PACKAGED_NAME, PACKAGED_PROGRAM};
+use super::{PACKAGED_NAME, PACKAGED_PROGRAM, TUNING};
 
 /// How systemd's programs find the user's manager.
 const BUS_VARIABLES: [&str; 2] = ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
@@ -127,14 +127,15 @@ pub(crate) fn packaged_unit_file(manager: Manager) -> String {
 
 fn unit_text(program: &str, home: &str, manager: Manager) -> String {
     let (properties, flag, variable) = (PROPERTIES.join("\n"), Home::SERVICE_FLAG, Home::VARIABLE);
+    let tuning = [TUNING.0, TUNING.1].join("=");
     let target = match manager {
         Manager::System => "multi-user",
         Manager::User => "default",
     };
     format!(
         "[Unit]\nDescription=Maia Node\nRequiresMountsFor=\"{home}\"\nStartLimitIntervalSec=0\n\n\
-         [Service]\nExecStart=:\"{program}\" {flag}\nEnvironment=\"{variable}={home}\"\n{properties}\nDelegateSubgroup=node\n\
-         Restart=on-failure\nRestartSec=1\nRestartPreventExitStatus=78\n\n\
+         [Service]\nExecStart=:\"{program}\" {flag}\nEnvironment=\"{variable}={home}\" {tuning}\n{properties}\n\
+         DelegateSubgroup=node\nRestart=on-failure\nRestartSec=1\nRestartPreventExitStatus=78\n\n\
          [Install]\nWantedBy={target}.target\n"
     )
 }
