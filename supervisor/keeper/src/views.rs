@@ -70,11 +70,11 @@ impl Views {
         }
     }
 
-    /// Those that never wrote are only dropped, so as not to hold up the caller.
+    /// Those that never wrote have nothing to tidy. They end when this is dropped, so as not to hold up the caller.
     pub(crate) fn close(&mut self, journal: &Journal) {
         self.hear(journal);
         let deadline = Instant::now() + PATIENCE;
-        for mut view in self.0.drain(..).filter(|view| view.may_hold_locks) {
+        for mut view in self.0.extract_if(.., |view| view.may_hold_locks) {
             let _ = rustix::net::shutdown(&view.channel, rustix::net::Shutdown::Write);
             while view.hear(journal) && Instant::now() < deadline {
                 drop(wait(&[(view.channel.as_fd(), PollFlags::IN)], Some(deadline)));

@@ -15,8 +15,9 @@ use crate::Purpose;
 use crate::clock::Cause;
 use crate::ending::{Outcome, for_turns};
 
-/// For the caller to exit, before the sandbox's teardown competes with it for a processor.
-const HEAD_START: Duration = Duration::from_millis(2);
+/// For the caller to exit, before the sandbox's teardown competes with it for a processor. Its connection closes too
+/// early in that to wait for.
+const HEAD_START: Duration = Duration::from_millis(1);
 /// For what the Session sent before it ended.
 const LINGER: Duration = Duration::from_mins(10);
 const LINGER_IF_STOPPED: Duration = Duration::from_millis(500);
@@ -78,9 +79,9 @@ impl Session {
                 caller.tell_of_review(session);
             }
             caller.end(end);
-            drop(wait(&[(caller.as_fd(), PollFlags::IN)], Some(Instant::now() + HEAD_START)));
+            drop(wait(&[], Some(Instant::now() + HEAD_START)));
         }
-        drop(self.init);
+        drop((self.init, self.views));
         self.output.iter().for_each(|output| drop(output.file().sync_data()));
         self.executor.iter().for_each(|executor| executor.flush());
         let linger = move || self.egress.linger(if has_ended_by_itself { LINGER } else { LINGER_IF_STOPPED });
