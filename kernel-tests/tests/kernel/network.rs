@@ -116,6 +116,30 @@ fn what_was_sent_before_the_end_arrives_however_slowly_and_what_is_cut_is_reset(
     );
 }
 
+/// They share one pipe in the keeper, and some leave with bytes waiting for them.
+#[test]
+fn slow_readers_each_get_their_own_bytes_in_order() {
+    online(
+        r#"cat >try <<'END'
+import random, socket, sys, threading
+def bytes_of(number): return random.Random(number).randbytes(16 << 20)
+if sys.argv[1:]:
+    listener = socket.create_server(("127.0.0.1", 8000)); print("up", flush=True)
+    def send(s): s.sendall(bytes_of(s.recv(1)[0])); s.close()
+    while True: threading.Thread(target=send, args=listener.accept()[:1]).start()
+held = {number: (socket.create_connection(("127.0.0.1", 8000)), bytearray()) for number in range(8)}
+for number, (s, _) in held.items(): s.send(bytes([number]))
+while held:
+    for number, (s, got) in list(held.items()):
+        got += (more := s.recv(9999))
+        if not more: print(got == bytes_of(number))
+        if not more or number % 2 == 0 and len(got) > 2e6: held.pop(number); s.close()
+END
+        read -r < <(python3 try serve 2>/dev/null); box --host-port 8000 -- python3 try | xargs"#,
+        "True True True True",
+    );
+}
+
 #[test]
 fn a_host_that_is_allowed_and_does_not_answer_is_told_apart() {
     online(
