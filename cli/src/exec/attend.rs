@@ -20,6 +20,8 @@ use crate::{node, print};
 
 type KeeperChannel = Channel<Instruction, Reply<Event>, JsonLines>;
 
+/// Most launches are over by then, and so are spared the thread that shows progress.
+const PROMPT: Duration = Duration::from_millis(50);
 /// A signal waits this long for the command to start. If the Node is stuck, it then acts on this process.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -50,12 +52,19 @@ pub(super) fn wait_for_start(
     signals: &Signals,
 ) -> Result<Vec<TerminalRight>, Error> {
     let reading = |descriptor| (descriptor, PollFlags::IN);
-    while poll(&[reading(channel.as_fd()), reading(signals.as_fd())], None)?[0].is_empty() {
-        if poll(&[reading(channel.as_fd())], Some(Instant::now() + PATIENCE))?[0].is_empty()
-            && let Some(signal) = signals.next().and_then(|caught| Signal::try_from(caught.number).ok())
-        {
-            signals.suffer(signal, Reach::ThisProcess);
-        }
+    let is_answered_in =
+        |time| Ok::<_, Error>(!poll(&[reading(channel.as_fd())], Some(Instant::now() + time))?[0].is_empty());
+    if !is_answered_in(PROMPT)? {
+        print::progress::during("preparing the sandbox", || {
+            while poll(&[reading(channel.as_fd()), reading(signals.as_fd())], None)?[0].is_empty() {
+                if !is_answered_in(PATIENCE)?
+                    && let Some(signal) = signals.next().and_then(|it| Signal::try_from(it.number).ok())
+                {
+                    signals.suffer(signal, Reach::ThisProcess);
+                }
+            }
+            Ok::<_, Error>(())
+        })?;
     }
     let mut rights = Vec::new();
     loop {

@@ -24,7 +24,7 @@ pub(crate) use self::output::write_all;
 use self::signals::{Reach, Signals};
 use self::streams::Streams;
 use crate::node::{self, Connection};
-use crate::print::{progress, status};
+use crate::print::status;
 
 /// What the keeper says of a command as it ends.
 #[derive(Default)]
@@ -50,23 +50,16 @@ pub(crate) fn launch(
     command: &[OsString],
     aftermath: &mut Aftermath,
 ) -> Result<u8, Error> {
-    let chore = policy
-        .base
-        .as_ref()
-        .map(|_| "making a worktree")
-        .or(policy.snapshot.then_some("recording the checkout"));
-    run(command, chore, aftermath, |arguments, streams| Exec { arguments, policy, explain, streams })
+    run(command, aftermath, |arguments, streams| Exec { arguments, policy, explain, streams })
 }
 
 /// In a running Session. Returns the exit status.
 pub(crate) fn enter(session: String, command: &[OsString], aftermath: &mut Aftermath) -> Result<u8, Error> {
-    run(command, None, aftermath, |arguments, streams| Enter { session, arguments, streams })
+    run(command, aftermath, |arguments, streams| Enter { session, arguments, streams })
 }
 
-/// `chore` is what may hold up the start.
 fn run<O: Operation>(
     command: &[OsString],
-    chore: Option<&str>,
     aftermath: &mut Aftermath,
     input: impl FnOnce(Vec<Bytes>, maia_api::exec::Streams) -> O,
 ) -> Result<u8, Error> {
@@ -80,11 +73,7 @@ fn run<O: Operation>(
     connection.send(&request, &Vec::from_iter(passed.iter().map(AsFd::as_fd)))?;
     drop(passed);
     let mut channel = connection.0.into_stage();
-    let mut start = || attend::wait_for_start(&mut channel, &signals);
-    let rights = match chore {
-        Some(chore) => progress::during(chore, start),
-        None => start(),
-    }?;
+    let rights = attend::wait_for_start(&mut channel, &signals)?;
     status::of_end(attend::attend(channel, streams, signals, rights, aftermath)?)
 }
 

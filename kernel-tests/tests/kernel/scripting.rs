@@ -244,6 +244,15 @@ fn a_long_wait_shows_progress_at_a_terminal_and_erases_it() {
 }
 
 #[test]
+fn a_launch_that_is_held_up_shows_progress() {
+    maia_kernel_tests::with_windows(
+        r#"maia node start >/dev/null; node=$(node_pid); window w 80 9; kill -STOP $node; press w 'maia exec -- true; echo status $?' Enter
+        eventually shows w 'preparing the sandbox: '; kill -CONT $node; eventually shows w 'status 0'; shows w preparing || echo erased"#,
+        "erased",
+    );
+}
+
+#[test]
 fn help_has_an_example_and_bash_completes() {
     prints(
         r#"for words in 'session stop --help' 'help session stop'; do maia $words | tail -1; done
