@@ -22,6 +22,14 @@ fn a_background_session_is_as_confined_as_a_foreground_one() {
 }
 
 #[test]
+fn a_time_limit_that_passes_during_the_launch_still_asks_first() {
+    prints(
+        r#"for kind in {session,terminal}{,,,,,,,,,}; do ending "$(maia $kind create --timeout 1ms -- sleep 99)"; done | cut -d' ' -f2- | sort -u"#,
+        "time_limit 15",
+    );
+}
+
+#[test]
 fn each_way_of_ending_is_told_apart() {
     prints(
         r#"end() { ending "$(maia session create "$@")"; }

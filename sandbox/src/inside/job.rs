@@ -106,15 +106,17 @@ impl Job {
                 .doing("hand over the terminal")?;
             channel.send(&Report::Started, &[master.as_fd()]).doing("report the start")?;
         }
-        while (has_terminal || self.is_loading)
-            && !matches!(channel.expect().doing("wait to start")?, Order::Proceed)
-        {}
+        let mut early = Vec::new();
+        while (has_terminal || self.is_loading) && !matches!(early.last(), Some(Order::Proceed)) {
+            early.push(channel.expect().doing("wait to start")?);
+        }
         last_step()?;
         let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
         self.command_channel.send(start, &descriptors).doing("reach the command's process")?;
         if !has_terminal {
             channel.send(&Report::Started, &[]).doing("report the start")?;
         }
+        early.into_iter().for_each(|order| self.obey(order));
         Ok(())
     }
 
