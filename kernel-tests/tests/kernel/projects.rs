@@ -22,15 +22,16 @@ fn succeeds(script: &str) {
 #[test]
 fn maia_builds_itself_and_runs_its_policy_compilers_tests() {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    // Its own crates are all compiled afresh. Those of others are reused, where this build has them alike.
+    // Its own crates are all compiled afresh, unoptimised. Those of others are reused, where this build has them alike.
     let built = env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
     let profile: String = env::vars()
-        .filter(|(name, _)| name.starts_with("CARGO_PROFILE_DEV_") && !name.ends_with("OPT_LEVEL"))
+        .filter(|(name, _)| name.starts_with("CARGO_PROFILE_DEV_"))
         .map(|(name, value)| format!("{name}={value} "))
         .collect();
     succeeds(&format!(
         "mkdir -p target/debug; tar -C '{}' --exclude '*maia*' -c .fingerprint build deps | tar -C target/debug -x
         tar -C '{}' --exclude ./target --exclude ./.git -c . | tar -xm; git init -q
+        mkdir -p .cargo; grep -o 'maia[a-z-]*' Cargo.lock | sort -u | sed 's/.*/profile.dev.package.&.opt-level = 0/' >>.cargo/config.toml
         cargo() {{ box env CARGO_INCREMENTAL=0 {profile} cargo \"$@\"; }}
         cargo build --offline --workspace --bins --test compiler; box target/debug/maia version
         cargo test --offline --workspace --test compiler >said; grep 'ok. [1-9]' said",
