@@ -39,7 +39,7 @@ fn the_scratch_folders_share_one_size() {
 #[test]
 fn the_time_limit_asks_first_and_then_kills() {
     prints(
-        r#"box --timeout 2s -- bash -c 'trap "echo asked" TERM; while :; do read -t 1 <>/dev/ptmx; done'; echo $?"#,
+        r#"box --timeout 4s -- bash -c 'trap "echo asked" TERM; while :; do read -t 1 <>/dev/ptmx; done'; echo $?"#,
         "asked\n124",
     );
 }

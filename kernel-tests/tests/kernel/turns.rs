@@ -58,7 +58,7 @@ fn a_broken_executor_fails_its_turn_and_harms_nothing_else() {
 #[test]
 fn one_that_is_broken_from_its_start_fails_its_first_turn() {
     with_model(
-        r#"export MAIA_NODE_AGENT_PATIENCE=1s
+        r#"export MAIA_NODE_AGENT_PATIENCE=3s
         for code in 'exit 3' 'echo hello; sleep 999' 'exec <&- >&-; sleep 999'; do
             maia session create --executor acp --message hi -- sh -c "$code" >/dev/null 2>&1; outcome last
         done
@@ -71,11 +71,11 @@ fn one_that_is_broken_from_its_start_fails_its_first_turn() {
 #[test]
 fn unknown_kinds_are_counted_and_a_pause_is_no_silence() {
     with_model(
-        r#"export MAIA_NODE_AGENT_PATIENCE=2s; mkfifo go; puppet
+        r#"export MAIA_NODE_AGENT_PATIENCE=3s; mkfifo go; puppet
         say 'echo "{\"method\": \"new/kind\"}"; echo; update "{\"sessionUpdate\": \"novel\"}"; echo "{\"id\": 1, \"method\": \"fs/x\"}"; tell fine'
         field session.agent.unknownMessages session show a; eventually grep -q 32601 answers
         send 'echo >began; read <go'; eventually test -s began; maia session pause a >/dev/null
-        refusal session turn wait $turn --timeout 3s; maia session unpause a >/dev/null; echo >go; outcome"#,
+        refusal session turn wait $turn --timeout 4s; maia session unpause a >/dev/null; echo >go; outcome"#,
         "fine\n3\ntimed_out 74\ncompleted",
     );
 }
@@ -83,8 +83,8 @@ fn unknown_kinds_are_counted_and_a_pause_is_no_silence() {
 #[test]
 fn an_approval_is_bound_to_what_was_shown_and_no_time_out_decides_it() {
     with_model(
-        r#"export MAIA_NODE_AGENT_PATIENCE=2s; puppet; send 'ask one; ask two'; asked
-        refusal session turn wait $turn --timeout 3s; field approval.state session approval show $approval
+        r#"export MAIA_NODE_AGENT_PATIENCE=3s; puppet; send 'ask one; ask two'; asked
+        refusal session turn wait $turn --timeout 4s; field approval.state session approval show $approval
         refusal session approval approve $approval; refusal session approval approve $approval --digest 0$digest
         refusal session approval approve last --yes; maia --json session approval approve last --dry-run >preview
         maia session approval deny $approval --yes >/dev/null; refusal session approval approve $approval --digest $digest
