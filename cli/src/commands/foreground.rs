@@ -14,7 +14,7 @@ use crate::Result;
 use crate::arguments::Exec;
 use crate::exec::{self, Aftermath};
 use crate::node::Connection;
-use crate::print::{notice, plain, views};
+use crate::print::{notice, plain, progress, views};
 
 /// For the Node to record an end.
 const RECORDING: Duration = Duration::from_secs(5);
@@ -24,7 +24,9 @@ pub(super) fn launch(Exec { explain, command, policy }: Exec, console: Console) 
     let (flags, mut aftermath) = (Flags::from(policy), Aftermath::default());
     let status = exec::launch(flags.clone(), explain, &command, &mut aftermath);
     let has_failed = has_failed(&status);
-    aftermath.review.and_then(await_review).iter().for_each(tell_of_work);
+    let reviewed =
+        aftermath.review.and_then(|id| progress::during("looking over its work", || await_review(id)));
+    reviewed.iter().for_each(|session| tell_of_work(session, &status));
     if explain && (status.is_ok() || has_failed) {
         let Aftermath { missed, is_cut_short, .. } = &mut aftermath;
         // Most are searches that would find nothing on the host either.
@@ -79,9 +81,15 @@ fn ask_running<O: Operation>(input: O) -> Option<O::Output> {
     connection.receive().ok()?.0.ok()
 }
 
-fn tell_of_work(session: &Session) {
+fn tell_of_work(session: &Session, status: &Result<u8>) {
     if let Some(branch) = views::work::own_branch(session) {
-        notice(&plain(&format!("its branch is {branch}, and `maia session diff last` shows its work")));
+        notice(&plain(&match status {
+            Err(error) if error.code == Code::CommandNotFound => {
+                "its worktree has only the files that are committed; `maia session archive last` removes it"
+                    .into()
+            }
+            _ => format!("its branch is {branch}, and `maia session diff last` shows its work"),
+        }));
     }
     views::work::appeared(session).iter().for_each(|text| notice(text));
 }

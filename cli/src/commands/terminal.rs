@@ -125,15 +125,17 @@ pub(super) fn attach_or_follow(asked: Attach, console: Console) -> Result<u8> {
         return attach(asked, console);
     };
     let reference = Reference { session: other.session.id.to_string() };
+    // The newest terminal, if one runs, even where another Session is newer.
+    match (asked.terminal == "last").then(|| attach(asked, console)) {
+        Some(Err(error))
+            if other.session.mode == session::Mode::Background
+                && matches!(error.code, Code::NotFound | Code::WrongState | Code::InvalidInput) => {}
+        Some(attached) => return attached,
+        None => {}
+    }
     if other.session.agent.is_some() {
         return agent::transcript(Transcript { reference, follow: true, since: None }, console.printer)
             .map(|()| 0);
-    }
-    // The newest terminal, if there is one, even where another Session is newer.
-    match (asked.terminal == "last").then(|| attach(asked, console)) {
-        Some(Err(error)) if matches!(error.code, Code::NotFound | Code::InvalidInput) => {}
-        Some(attached) => return attached,
-        None => {}
     }
     follow::logs(Logs { reference, follow: true, tail: None, since: None }, console.printer).map(|()| 0)
 }

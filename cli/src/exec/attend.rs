@@ -54,17 +54,15 @@ pub(super) fn wait_for_start(
     let reading = |descriptor| (descriptor, PollFlags::IN);
     let is_answered_in =
         |time| Ok::<_, Error>(!poll(&[reading(channel.as_fd())], Some(Instant::now() + time))?[0].is_empty());
-    if !is_answered_in(PROMPT)? {
-        print::progress::during("preparing the sandbox", || {
-            while poll(&[reading(channel.as_fd()), reading(signals.as_fd())], None)?[0].is_empty() {
-                if !is_answered_in(PATIENCE)?
-                    && let Some(signal) = signals.next().and_then(|it| Signal::try_from(it.number).ok())
-                {
-                    signals.suffer(signal, Reach::ThisProcess);
-                }
-            }
-            Ok::<_, Error>(())
-        })?;
+    let signal_first = || {
+        let is_answered = !poll(&[reading(channel.as_fd()), reading(signals.as_fd())], None)?[0].is_empty();
+        Ok::<_, Error>(if is_answered || is_answered_in(PATIENCE)? { None } else { signals.next() })
+    };
+    while !is_answered_in(PROMPT)? {
+        let caught = print::progress::during("preparing the sandbox", signal_first)?;
+        if let Some(signal) = caught.and_then(|it| Signal::try_from(it.number).ok()) {
+            signals.suffer(signal, Reach::ThisProcess);
+        }
     }
     let mut rights = Vec::new();
     loop {

@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::client::{ATTEMPTS, Client, give_up};
 pub(crate) use self::start::{make_home, program};
+use crate::print::progress;
 
 /// Of a system package's units and AppArmor profile.
 pub(crate) const PACKAGED_NAME: &str = "maia";
@@ -34,7 +35,7 @@ pub(crate) struct Connection(pub(crate) Channel<(), (), JsonLines>);
 impl Connection {
     /// Starts the Node if it is not running.
     pub(crate) fn open() -> Result<Self, Error> {
-        Self::to_running()?.map_or_else(start::start, Ok)
+        Self::to_running()?.map_or_else(|| progress::during("starting the Node", start::start), Ok)
     }
 
     /// From inside a Session that has a role. While no Node runs, it waits for one.

@@ -129,7 +129,7 @@ impl Store {
         near: impl FnOnce() -> Result<Filter>,
     ) -> Result<R> {
         if reference == "last" {
-            return self.newest(near()?)?.ok_or_else(|| not_found::<R>(reference));
+            return self.newest(near()?)?.ok_or_else(none_yet::<R>);
         }
         let limit = Some(MOST_CANDIDATES + 1);
         let digits = reference.strip_prefix(R::KIND).and_then(|it| it.strip_prefix('_')).unwrap_or(reference);
@@ -163,6 +163,11 @@ impl Store {
             _ => Err(ambiguous(reference, found.iter().map(|(_, record)| record.describe()).collect())),
         }
     }
+}
+
+fn none_yet<R: Record>() -> Error {
+    let next_step = format!("make one first, or give the ID of another: `maia {}` lists them", R::LIST);
+    Error::new(Code::NotFound, format!("there is no {} here yet", R::KIND), next_step)
 }
 
 fn not_found<R: Record>(reference: &str) -> Error {

@@ -47,7 +47,14 @@ pub(super) fn find(call: &Call, reference: &str) -> Result<Kept> {
         let held = json(&call.service.live.terminals.sessions());
         found = among(all_terminals().and("id IN (SELECT value FROM json_each(?))", [&held]));
     }
-    let kept = found?;
+    let kept = found.map_err(|error| match (error.code, reference) {
+        (Code::NotFound, "last") => Error::new(
+            Code::NotFound,
+            "there is no terminal here yet",
+            "`maia terminal create --attach` opens one",
+        ),
+        _ => error,
+    })?;
     if kept.session.terminal.is_none() {
         let message = format!("{} is not a terminal", kept.session.id);
         return Err(Error::new(

@@ -62,6 +62,16 @@ fn a_stalled_viewer_holds_up_nobody_and_gets_a_fresh_screen() {
 }
 
 #[test]
+fn with_no_name_it_finds_the_terminal_among_newer_sessions_or_says_how_to_open_one() {
+    with_windows(
+        r#"maia why 2>&1 | grep -o 'no session here yet'; box true; window w 99 9; press w 'maia attach' Enter; eventually shows w 'terminal create --attach'
+        maia terminal create --title t -- cat >/dev/null; maia session create --executor acp -- sleep 99 >/dev/null 2>&1
+        press w 'maia attach' Enter; eventually viewers t 1; echo attached"#,
+        "no session here yet\nattached",
+    );
+}
+
+#[test]
 fn an_attach_lasts_through_the_nodes_crash_and_follows_the_window() {
     with_windows(
         r#"window own 80 24; press own 'maia terminal create --title t --attach -- sh' Enter; eventually shows own detaches

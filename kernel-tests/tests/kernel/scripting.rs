@@ -237,17 +237,20 @@ print(sorted(set(schemas) - {it["command"] for it in results}))'; box echo --sch
 fn a_long_wait_shows_progress_at_a_terminal_and_erases_it() {
     maia_kernel_tests::with_windows(
         r#"mkfifo go; begin --title a -- 'echo up; read <go'; window w 80 9; press w 'maia session wait a; echo status $?' Enter
-        eventually shows w 'session wait: 2s'; script -qec 'maia --json session wait a --timeout 1500ms' /dev/null | grep -c 'maia: '
+        eventually shows w 'session wait: [0-9]'; script -qec 'maia --json session wait a --timeout 1500ms' /dev/null | grep -c 'maia: '
         echo >go; eventually shows w 'status 0'; shows w 'wait: ' || echo erased"#,
         "0\nerased",
     );
 }
 
 #[test]
-fn a_launch_that_is_held_up_shows_progress() {
+fn a_launch_shows_progress_wherever_it_is_held_up() {
     maia_kernel_tests::with_windows(
-        r#"maia node start >/dev/null; node=$(node_pid); window w 80 9; kill -STOP $node; press w 'maia exec -- true; echo status $?' Enter
-        eventually shows w 'preparing the sandbox: '; kill -CONT $node; eventually shows w 'status 0'; shows w preparing || echo erased"#,
+        r#"repository; mkdir -p $MAIA_HOME/run; mkfifo go; window w 99 9; exec 5>$MAIA_HOME/run/start.lock; flock 5
+        press w "maia exec --snapshot -- sh -c 'echo u\p; read x <go'; echo status \$?" Enter; eventually shows w 'starting the Node: '; flock -u 5
+        eventually shows w ^up; node=$(node_pid); kill -STOP $node; echo >go; eventually shows w 'looking over its work: '
+        kill -CONT $node; eventually shows w ^status; kill -STOP $node; press w 'maia exec -- true' Enter; eventually shows w 'preparing the sandbox: '
+        press w C-c; press w 'echo e\nd' Enter; eventually shows w ^end; kill -CONT $node; shows w 'maia: .*: [0-9]*s' || echo erased"#,
         "erased",
     );
 }

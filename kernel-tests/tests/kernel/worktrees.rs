@@ -3,6 +3,15 @@
 use maia_kernel_tests::in_repository;
 
 #[test]
+fn a_program_that_is_not_committed_is_said_to_be_absent_for_that() {
+    in_repository(
+        r#"cp /bin/true agent; box --base main -- ./agent 2>&1 | grep -c 'only the files that are committed'
+        maia session archive last --yes >/dev/null; git worktree list | wc -l"#,
+        "1\n1",
+    );
+}
+
+#[test]
 fn a_session_commits_on_its_own_branch_and_leaves_the_checkout_alone() {
     in_repository(
         r#"mkdir d; echo d >d/f; git add d; git commit -qm second; echo dirty >a; cd d
