@@ -154,6 +154,8 @@ impl Init {
         // Guards mount, and look into any folder, for as long as the command runs.
         let needed = CapabilitySet::SYS_ADMIN | CapabilitySet::DAC_READ_SEARCH;
         let kept = if self.files.guards.is_empty() { CapabilitySet::empty() } else { needed };
+        // A signal may come before the command's process has become the user that init is.
+        let kept = kept | CapabilitySet::KILL;
         self.job.start(&start, streams, channel, || {
             keep_guard(&self.changes, &mut self.files)?;
             privileges::keep_only(kept).doing("drop init's capabilities")
