@@ -250,7 +250,7 @@ fn a_launch_shows_progress_wherever_it_is_held_up() {
         press w "maia exec --snapshot -- sh -c 'echo u\p; read x <go'; echo status \$?" Enter; eventually shows w 'starting the Node: '; flock -u 5
         eventually shows w ^up; node=$(node_pid); kill -STOP $node; echo >go; eventually shows w 'looking over its work: '
         kill -CONT $node; eventually shows w ^status; kill -STOP $node; press w 'maia exec -- true' Enter; eventually shows w 'preparing the sandbox: '
-        press w C-c; press w 'echo e\nd' Enter; eventually shows w ^end; kill -CONT $node; shows w 'maia: .*: [0-9]*s' || echo erased"#,
+        press w C-c; eventually shows w '^outer>$'; kill -CONT $node; shows w 'maia: .*: [0-9]*s' || echo erased"#,
         "erased",
     );
 }

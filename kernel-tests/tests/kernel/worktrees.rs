@@ -6,7 +6,7 @@ use maia_kernel_tests::in_repository;
 fn a_program_that_is_not_committed_is_said_to_be_absent_for_that() {
     in_repository(
         r#"cp /bin/true agent; box --base main -- ./agent 2>&1 | grep -c 'only the files that are committed'
-        maia session archive last --yes >/dev/null; git worktree list | wc -l"#,
+        maia session archive last >/dev/null; git worktree list | wc -l"#,
         "1\n1",
     );
 }
