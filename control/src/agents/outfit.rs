@@ -112,7 +112,12 @@ impl Outfit {
                     (flags.connection, flags.fit.has_picked) = (Some(connection.name), true);
                     foreseen = resolve(flags).await?;
                 }
-                (None, Some(vendor)) => return Err(lack_of_account(service, vendor)?),
+                (None, Some(vendor)) => {
+                    // Signing in needs the program too.
+                    let name = wanted.and_then(Wanted::program).unwrap_or_else(|| arguments[0].clone());
+                    Executable::find(service, caller, name.as_path(), &policy)?;
+                    return Err(lack_of_account(service, vendor)?);
+                }
                 (None, None) => {}
             }
         }

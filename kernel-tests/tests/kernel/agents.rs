@@ -97,6 +97,14 @@ fn codex_works_with_a_model_that_has_plain_tools() {
 }
 
 #[test]
+fn a_program_that_is_not_installed_is_not_asked_to_sign_in() {
+    maia_kernel_tests::prints(
+        "refusal exec -- claude; refusal session create --executor codex-cli",
+        "command_not_found 127\ncommand_not_found 66",
+    );
+}
+
+#[test]
 fn the_vendors_own_programs_get_the_projects_connection() {
     with_agents(
         r#"maia exec -- claude --version; maia --json exec -- codex 2>&1 | jq -r .error.code; gateway
