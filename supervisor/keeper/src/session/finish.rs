@@ -79,6 +79,7 @@ impl Session {
                 caller.tell_of_review(session);
             }
             caller.end(end);
+            // The keeper's filter does not allow a sleep.
             drop(wait(&[], Some(Instant::now() + HEAD_START)));
         }
         drop((self.init, self.views));
