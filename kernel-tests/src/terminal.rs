@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::process::Child;
-use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::pty::OpenptFlags;
@@ -89,6 +88,6 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        finish(&mut self.shell, Duration::ZERO);
+        finish(&mut self.shell);
     }
 }

@@ -156,11 +156,12 @@ impl World {
         });
         let mut child =
             command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap();
-        let has_ended = finish(&mut child, self.patience);
+        let stuck = (!ends_within(&child, self.patience)).then(|| list_group(&child));
+        finish(&mut child);
         let [stdout, stderr] =
             files.map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).trim().to_owned());
         let ran = Ran { stdout, stderr };
-        assert!(has_ended, "as {:?}, the script hung: {ran:#?}", self.user);
+        assert!(stuck.is_none(), "as {:?}, the script hung: {ran:?}\n{}", self.user, stuck.unwrap());
         ran
     }
 
@@ -175,15 +176,23 @@ impl World {
     }
 }
 
-/// Waits for `child`, then kills what is left of its group. Returns whether it ended by itself.
-pub(crate) fn finish(child: &mut Child, patience: Duration) -> bool {
-    let pid = Pid::from_child(child);
-    let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty()).unwrap();
+fn ends_within(child: &Child, patience: Duration) -> bool {
+    let handle = rustix::process::pidfd_open(Pid::from_child(child), PidfdFlags::empty()).unwrap();
     let patience = Timespec::try_from(patience).unwrap();
-    let has_ended = rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], Some(&patience)) == Ok(1);
-    let _ = rustix::process::kill_process_group(pid, Signal::KILL);
+    rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], Some(&patience)) == Ok(1)
+}
+
+/// What each process in the group of `child` is waiting for.
+fn list_group(child: &Child) -> String {
+    let list = "ps -o pid,ppid,etimes,stat,wchan:20,args -p $(pgrep -d, -g $0) | cut -c-200";
+    let listed = Command::new("sh").args(["-c", list, &child.id().to_string()]).output().unwrap();
+    String::from_utf8_lossy(&listed.stdout).into()
+}
+
+/// Kills `child` and what is left of its group.
+pub(crate) fn finish(child: &mut Child) {
+    let _ = rustix::process::kill_process_group(Pid::from_child(child), Signal::KILL);
     child.wait().unwrap();
-    has_ended
 }
 
 impl Drop for World {
