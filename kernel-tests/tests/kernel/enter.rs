@@ -41,14 +41,13 @@ fn it_gets_a_terminal_of_its_own() {
 #[test]
 fn it_ends_with_its_caller_and_with_the_session_and_outlives_the_node() {
     prints(
-        r#"begin 'echo up; sleep 99'; mkfifo up
-        enter() { maia session exec $id -- bash -c "exec 6>lock; flock 6; echo >up; $1" & read -r <up; }
-        enter 'sleep 99'; kill -KILL $!; flock lock echo gone with its caller
-        enter 'sleep 99 >/dev/null 2>&1 &'; wait $!; until maia session exec $id -- pgrep -c sleep | grep -x 2; do :; done
-        maia session exec $id -- pkill -n sleep
-        enter 'exec sleep 99'; maia node restart >/dev/null; maia session exec $id -- echo still there
+        r#"begin 'echo up; sleep 999'; mkfifo up; exec 5<>up
+        enter() { maia session exec $id -- bash -c "exec 6>lock; flock 6; $1" & read -r <&5; }
+        enter 'echo >up; sleep 999'; kill -KILL $!; flock lock echo gone with its caller
+        enter 'sleep 999 >/dev/null 2>&1 & echo $! >up'; wait $!; maia session exec $id -- kill $REPLY && echo left behind
+        enter 'echo >up; exec sleep 999'; maia node restart >/dev/null; maia session exec $id -- echo still there
         maia session stop $id >/dev/null; wait $!; echo $?; refusal session exec $id -- true"#,
-        "gone with its caller\n2\nstill there\n143\nwrong_state 125",
+        "gone with its caller\nleft behind\nstill there\n143\nwrong_state 125",
     );
 }
 
