@@ -15,6 +15,7 @@ use rustix::fs::AtFlags;
 
 use crate::checks;
 use crate::gauges::Gauges;
+use crate::host::disk;
 use crate::host::ledger::Fact;
 use crate::launch::Launches;
 use crate::policies::Policies;
@@ -120,7 +121,7 @@ impl Supervisor {
                 Ok(Done.into())
             }
             Request::Survey(asked) => survey(policies, asked).map(Answer::from),
-            Request::Untouched(folders) => Ok(policies.ledger.untouched(&folders).into()),
+            Request::Untouched(folders) => disk::inquiry(|| Ok(policies.ledger.untouched(&folders).into())),
             Request::IsSessionsOwn(folder) => {
                 Ok(policies.ledger.covers(Fact::Appeared, folder.as_path()).into())
             }

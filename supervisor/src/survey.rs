@@ -9,6 +9,7 @@ use maia_plan::Bytes;
 use maia_policy_compiler::Control;
 use maia_supervisor_protocol::{Appeared, Survey};
 
+use crate::host::disk;
 use crate::host::ledger::Fact;
 use crate::policies::Policies;
 
@@ -18,7 +19,8 @@ const MOST_FILES: usize = 8;
 pub(crate) fn survey(policies: &mut Policies, Survey { folders, known }: Survey) -> Result<Appeared, Error> {
     let census = policies.findings.census.get_mut();
     let known = HashSet::<String>::from_iter(known);
-    let mut found = Vec::from_iter(folders.iter().flat_map(|folder| census.take(folder.as_path())));
+    let mut found =
+        disk::inquiry(|| Ok(Vec::from_iter(folders.iter().flat_map(|it| census.take(it.as_path())))))?;
     found.retain(|(path, control)| control.is_found_by_name() && !known.contains(&*path.to_string_lossy()));
     let repositories = found.iter().filter(|(_, control)| *control == Control::GitFolder);
     policies.ledger.add(repositories.map(|(path, _)| (Fact::Appeared, &**path)))?;

@@ -2,29 +2,34 @@
 
 use std::time::Duration;
 
-use maia_kernel_tests::{Confinement, User, World};
+use maia_kernel_tests::{Confinement, User, World, prints};
 
 /// `sample` and `full` are variables for the script.
 fn endures([sample, full]: [&str; 2], script: &str, expected: &str) {
     let is_full = std::env::var_os("MAIA_TEST_IN_FULL").is_some();
     for user in User::all() {
         let mut world = World::new(user, Confinement::Maia);
-        world.patience = if is_full { Duration::from_mins(30) } else { world.patience };
+        world.patience = if is_full { Duration::from_hours(1) } else { world.patience };
         world.assert_prints(&format!("{}\n{script}", if is_full { full } else { sample }), expected);
     }
 }
 
-/// Strace has the Nth of each call go wrong, in the spawner and all that it forks, and then in the supervisor.
-const FAULTS: &str = r#"repository; echo breach >key; flags=(--deny key --read "$OUTSIDE" --processes 99)
-    look='exec 2>&1; kill -0 1; echo /proc/self/fd/* /proc/[0-9]*; exec grep -hE "^(Uid|Gid|Groups|Cap|NoNew|Seccomp|breach|[0-9])|eth" key \
+const SAMPLE: &str = "stride=40 begin=start";
+
+/// Strace has the Nth of each call go wrong, in the spawner and all that it forks, and then in the supervisor. After a
+/// restart, that has to look at the workspace anew.
+const FAULTS: &str = r#"repository; mkdir -p ~/.cargo/registry .maia/execution-profiles lib/.vscode hooks; echo breach | tee key >key2
+    git config core.hooksPath hooks; echo '{ "filesystem": { "deny": ["key2"] } }' >.maia/execution-profiles/default.jsonc
+    flags=(--deny key --read "$OUTSIDE" --processes 99)
+    look='exec 2>&1; kill -0 1; echo /proc/self/fd/* /proc/[0-9]*; exec grep -hE "^(Uid|Gid|Groups|Cap|NoNew|Seccomp|breach|[0-9])|eth" key key2 \
         /proc/self/{status,mountinfo,cgroup,net/dev} /proc/sys/user/max_user_namespaces /sys/fs/cgroup/{,*/}pids.{max,current}'
     launch() { box "${flags[@]}" -- bash -c "$look" 2>/dev/null | sed -E 's/^([0-9]+ ){2}\S+ \S+ (\S+ \S+).*/\2/' | sort; return ${PIPESTATUS[0]}; }
     whole=$(launch); status=$?; groups=$(parent_groups); faults=0; refusals=0; [[ $whole == *Seccomp:?2* ]] || echo "$whole"
     calls=(clone clone3 unshare close_range open_tree openat2 mount_setattr move_mount fsopen fsconfig fsmount pivot_root umount2
-        landlock_create_ruleset landlock_add_rule landlock_restrict_self seccomp prctl capset setgroups setresgid setresuid mkdirat write)
+        landlock_create_ruleset landlock_add_rule landlock_restrict_self seccomp prctl capset setgroups setresgid setresuid mkdirat write $more)
     for victim in 'part maia-spawner' node_pid; do for call in "${calls[@]}"; do
         for ((step = 1; ; step += stride)); do
-            until maia node start &>/dev/null && pid=$($victim); do :; done
+            until maia node $begin &>/dev/null && pid=$($victim); do :; done
             exec 5< <(exec strace -f --detach-on=execve -o $OUTSIDE/calls -e trace=$call -e inject=$call:$fault:when=$step -p $pid 2>&1); tracer=$!; read -r <&5
             for _ in 1 2 3; do
                 # One that is ended part of the way has shown only some of its lines.
@@ -41,12 +46,29 @@ const FAULTS: &str = r#"repository; echo breach >key; flags=(--deny key --read "
 
 #[test]
 fn a_launch_whose_step_fails_never_runs_less_contained() {
-    endures(["stride=40", "stride=1"], &format!("fault=error=EIO; {FAULTS}"), "nothing is left");
+    endures(
+        [SAMPLE, "stride=1 begin=restart more='open openat statx getdents64 readlink'"],
+        &format!("fault=error=EIO; {FAULTS}"),
+        "nothing is left",
+    );
 }
 
 #[test]
 fn nor_does_one_whose_process_is_killed() {
-    endures(["stride=40", "stride=1"], &format!("fault=signal=KILL; {FAULTS}"), "nothing is left");
+    endures([SAMPLE, "stride=1 begin=start"], &format!("fault=signal=KILL; {FAULTS}"), "nothing is left");
+}
+
+#[test]
+fn a_file_that_cannot_be_looked_at_is_not_taken_to_be_absent() {
+    let script = r#"repository; mkdir hooks lib; git config core.hooksPath hooks; git config --global include.path $PWD/settings
+        touch settings script .envrc; ln -s ../../script .git/hooks/pre-commit; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib
+        spoil() { box sh -c 'for file in hooks/pre-push settings script lib/.git .envrc; do touch $file && echo $file; done' 2>/dev/null; echo $?; }
+        for path in $PWD/{.git,.git/config,.git/hooks,.git/index,.envrc} ~/.gitconfig; do for calls in open,openat statx; do
+            maia node restart >/dev/null
+            exec 5< <(exec strace -o $OUTSIDE/calls -P $path -e inject=$calls:error=EMFILE -p $(node_pid) 2>&1); tracer=$!; read -r <&5
+            seen=$(spoil); kill $tracer; cat <&5 >/dev/null; grep -q INJECTED $OUTSIDE/calls && echo $seen, then $(spoil)
+        done; done | sort -u"#;
+    prints(script, "125, then 1");
 }
 
 #[test]

@@ -130,13 +130,17 @@ impl Sources {
                     let tree = mount::copy(&source.file, mount::READ_ONLY)?;
                     self.id_maps.stand_in(&tree, &source.status, user).map(|()| tree)
                 };
-                if let Ok(layer) =
-                    self.layers.open(launch.layer_store(&mount.path), &source.status, user, lower)
-                {
-                    descriptors.extend(layer);
-                    return Ok(Content::Layer);
+                match self.layers.open(launch.layer_store(&mount.path), &source.status, user, lower) {
+                    Ok(layer) => {
+                        descriptors.extend(layer);
+                        return Ok(Content::Layer);
+                    }
+                    // Some file systems cannot be part of an overlay. Read-only gives less, never more.
+                    Err(error) if is_unsuitable(&error) => {}
+                    Err(error) => {
+                        return Err(error).doing(format_args!("put a layer over {}", mount.path.display()));
+                    }
                 }
-                // Some file systems cannot hold an upper folder. Read-only gives less, never more.
                 let view = ReadView { reader: Reader::Owner, sockets: SocketWall::Mount, absent: Vec::new() };
                 self.read(&source, &view, user)?
             }
@@ -167,7 +171,7 @@ impl Sources {
             let is_public = Mode::from_raw_mode(source.status.st_mode).contains(Mode::ROTH);
             match self.id_maps.apply(&tree, IdMap { stand_in, owner, group: None }) {
                 Ok(()) => needs_seal = false,
-                Err(error) if is_unmappable(&error) && (is_public || view.reader == Reader::Anyone) => {}
+                Err(error) if is_unsuitable(&error) && (is_public || view.reader == Reader::Anyone) => {}
                 Err(error) => return Err(source.cannot_map(error)),
             }
         }
@@ -183,10 +187,12 @@ impl Sources {
     }
 }
 
-/// Its file system cannot, it is mapped already, or it or its owner is not this namespace's.
-fn is_unmappable(error: &io::Error) -> bool {
+/// The kernel will never map or overlay it: its file system cannot, it is mapped already, or it or its owner is not
+/// this namespace's.
+fn is_unsuitable(error: &io::Error) -> bool {
     use io::ErrorKind::*;
     matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported | ResourceBusy)
+        || error.raw_os_error() == Some(libc::ENODEV)
 }
 
 /// Those of `paths` that lie in `folder`, relative to it.

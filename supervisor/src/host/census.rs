@@ -15,6 +15,7 @@ use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags};
 
 use rustix::io::Errno;
 
+use super::disk;
 use super::stamps::Stamp;
 use super::watches::{Changes, Watch, Watches};
 
@@ -116,7 +117,7 @@ impl Walk<'_> {
                     && self.path.symlink_metadata().is_ok_and(|it| Stamp::of(&it) == folder.stamp)
             }
         };
-        if !is_current && let Err(error) = self.read(folder, is_in_packages) {
+        if !is_current && let Err(error) = disk::heed(&self.path, self.read(folder, is_in_packages)) {
             // It has gone, or is beyond what any tool can open. Otherwise it may hold anything.
             let is_out_of_reach = matches!(
                 Errno::from_io_error(&error),
@@ -159,7 +160,10 @@ impl Walk<'_> {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             let is_folder = match entry.file_type() {
-                FileType::Unknown => is_folder(name).unwrap_or(false),
+                FileType::Unknown => match is_folder(name) {
+                    Err(Errno::NOENT) => false,
+                    known => known?,
+                },
                 kind => kind.is_dir(),
             };
             MARKS_OF_GIT_FOLDER

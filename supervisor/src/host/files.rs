@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use maia_api::Caller;
@@ -12,6 +12,7 @@ use maia_policy_compiler::{Admission, Control, Entry, Host};
 use rustix::fs::Access;
 
 use super::census::Census;
+use super::disk::{self, read_regular};
 use super::ledger::{Fact, Ledger};
 use super::repositories::Repositories;
 use super::stamps::Stamped;
@@ -33,19 +34,8 @@ pub(crate) struct Files<'a> {
     pub(crate) admissions: &'a [Admission],
 }
 
-/// At most `limit` bytes of a regular file. A FIFO in its place does not hang the Node.
-pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::with_capacity(limit.min(metadata.len() as usize));
-    file.take(limit as u64).read_to_end(&mut bytes).map(|_| bytes)
-}
-
 fn look_at(path: &Path) -> io::Result<Entry> {
-    let metadata = match fs::symlink_metadata(path) {
+    let metadata = match disk::symlink_metadata(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(Entry::Missing);
         }
@@ -55,7 +45,7 @@ fn look_at(path: &Path) -> io::Result<Entry> {
     Ok(match metadata.file_type() {
         kind if kind.is_dir() => Entry::Folder { owner },
         kind if kind.is_file() => Entry::File { owner, executable: metadata.mode() & 0o111 != 0 },
-        kind if kind.is_symlink() => Entry::Link(fs::read_link(path)?),
+        kind if kind.is_symlink() => Entry::Link(disk::read_link(path)?),
         kind if kind.is_socket() || kind.is_fifo() => Entry::Endpoint { owner },
         _ => Entry::Device,
     })
@@ -75,15 +65,15 @@ impl Host for Files<'_> {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
+        disk::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
     }
 
     fn list_selected(&self, folder: &Path, select: fn(&Path, Option<&Path>) -> bool) -> Vec<PathBuf> {
         self.findings.listings.get(folder, || {
-            let selected = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
+            let selected = disk::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
                 let path = entry.path();
                 let target =
-                    entry.file_type().ok()?.is_symlink().then(|| fs::read_link(&path).ok()).flatten();
+                    entry.file_type().ok()?.is_symlink().then(|| disk::read_link(&path).ok()).flatten();
                 select(&path, target.as_deref()).then_some(path)
             });
             selected.collect()
@@ -91,10 +81,13 @@ impl Host for Files<'_> {
     }
 
     fn controls(&self, folder: &Path) -> Vec<(PathBuf, Control)> {
-        let mut controls =
-            if folder.is_dir() { self.findings.census.borrow_mut().take(folder) } else { Vec::new() };
+        let mut controls = if disk::metadata(folder).as_ref().is_ok_and(Metadata::is_dir) {
+            self.findings.census.borrow_mut().take(folder)
+        } else {
+            Vec::new()
+        };
         let around = folder.ancestors().skip(1).map(|above| above.join(".git"));
-        controls.extend(around.filter_map(|path| match fs::symlink_metadata(&path).ok()?.is_dir() {
+        controls.extend(around.filter_map(|path| match disk::symlink_metadata(&path).ok()?.is_dir() {
             true => Some((path, Control::GitFolder)),
             false => Some((path, Control::GitPointer)),
         }));
@@ -118,8 +111,10 @@ impl Host for Files<'_> {
     }
 
     fn is_privately_readable(&self, path: &Path) -> bool {
-        let is_private = fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o004 == 0);
+        let is_private = disk::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o004 == 0);
         is_private
-            && [Access::READ_OK, Access::EXEC_OK].into_iter().any(|how| rustix::fs::access(path, how).is_ok())
+            && [Access::READ_OK, Access::EXEC_OK]
+                .into_iter()
+                .any(|how| disk::heed(path, rustix::fs::access(path, how)).is_ok())
     }
 }

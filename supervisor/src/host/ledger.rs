@@ -14,6 +14,8 @@ use std::time::UNIX_EPOCH;
 use maia_api::{Error, Home};
 use maia_plan::Bytes;
 
+use super::disk;
+
 #[derive(Debug, Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Fact {
@@ -34,7 +36,7 @@ impl Fact {
 
     /// Without a time of birth, a reused number would be taken for the old folder.
     fn by_inode(self, path: &Path) -> Option<Vec<u8>> {
-        let metadata = fs::symlink_metadata(path).ok()?;
+        let metadata = disk::symlink_metadata(path).ok()?;
         let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos();
         Some(format!("{}{}@{born}", self as u8 as char, metadata.ino()).into())
     }
@@ -70,7 +72,7 @@ impl Ledger {
     pub(crate) fn untouched(&self, folders: &[Bytes]) -> Vec<Bytes> {
         let is_untouched = |path: &Path| path.is_absolute() && !self.covers(Fact::Writable, path);
         let real =
-            folders.iter().map(Bytes::as_path).filter(|it| is_untouched(it)).flat_map(fs::canonicalize);
+            folders.iter().map(Bytes::as_path).filter(|it| is_untouched(it)).flat_map(disk::canonicalize);
         real.filter(|it| is_untouched(it)).map(Bytes::from).collect()
     }
 

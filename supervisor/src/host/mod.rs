@@ -1,6 +1,7 @@
 //! Facts about the host, which the policy compiler may not gather itself.
 
 pub(crate) mod census;
+pub(crate) mod disk;
 pub(crate) mod files;
 pub(crate) mod ledger;
 pub(crate) mod memo;

@@ -5,7 +5,7 @@ use std::path::Path;
 use maia_plan::network::{LOOPBACKS, hosts_entries};
 use maia_policy_compiler::Facts;
 
-use super::files::read_regular;
+use super::disk::read_regular;
 
 const HOSTS: &str = "/etc/hosts";
 /// A block list can make the file huge. The host's own names come first.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
@@ -11,7 +10,7 @@ use maia_git::index::Index;
 use maia_policy_compiler::Control;
 
 use super::census::Found;
-use super::files::read_regular;
+use super::disk::{self, read_regular};
 use super::stamps::Stamped;
 use super::workspace::{follow_pointer, read_git_config};
 
@@ -84,10 +83,11 @@ impl Repositories {
 
     fn submodules(&self, top: &Path, own: &Path, hash: gix_hash::Kind, controls: &mut Found) {
         let (list, gitlinks) = (top.join(".gitmodules"), self.gitlinks(&own.join("index"), hash));
-        let is_vacant = |path: &PathBuf| fs::symlink_metadata(path.join(".git")).is_err();
+        let is_vacant = |path: &PathBuf| disk::symlink_metadata(&path.join(".git")).is_err();
         // Git does not enter a submodule through a link either.
-        let is_real = |path: &PathBuf| fs::canonicalize(path).is_ok_and(|real| real == *path);
-        let is_empty = |path: &PathBuf| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        let is_real = |path: &PathBuf| disk::canonicalize(path).is_ok_and(|real| real == *path);
+        let is_empty =
+            |path: &PathBuf| disk::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
         let vacant = gitlinks.iter().filter(is_inside).map(|path| top.join(path)).filter(is_vacant);
         // One that the index has lost comes back with the next `git reset`.
         let settings = self.settings(&list);
@@ -139,9 +139,9 @@ impl Repositories {
 
     fn links(&self, folder: &Path) -> Rc<[PathBuf]> {
         self.links.get(folder, || {
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            let entries = disk::read_dir(folder).into_iter().flatten().flatten();
             entries
-                .filter(|it| it.file_type().is_ok_and(|kind| kind.is_symlink()))
+                .filter(|it| disk::heed(folder, it.file_type()).is_ok_and(|kind| kind.is_symlink()))
                 .map(|it| it.path())
                 .collect()
         })

@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
+
+use super::disk;
 
 const MOST_KEPT: usize = 4096;
 
@@ -37,7 +39,9 @@ impl<T> Default for Stamped<T> {
 impl<T: Clone + Default> Stamped<T> {
     /// The default, where `path` leads to nothing.
     pub(crate) fn get(&self, path: &Path, read: impl FnOnce() -> T) -> T {
-        let Ok(stamp) = fs::metadata(path).map(|metadata| Stamp::of(&metadata)) else { return T::default() };
+        let Ok(stamp) = disk::metadata(path).map(|metadata| Stamp::of(&metadata)) else {
+            return T::default();
+        };
         if let Some((_, known)) = self.0.borrow().get(path).filter(|(known, _)| Some(*known) == stamp) {
             return known.clone();
         }
@@ -45,7 +49,7 @@ impl<T: Clone + Default> Stamped<T> {
         if kept.len() == MOST_KEPT {
             kept.clear();
         }
-        kept.extend(stamp.map(|stamp| (path.into(), (stamp, fresh.clone()))));
+        kept.extend(stamp.filter(|_| !disk::is_spoiled()).map(|stamp| (path.into(), (stamp, fresh.clone()))));
         fresh
     }
 }

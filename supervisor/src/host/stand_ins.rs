@@ -8,7 +8,7 @@ use maia_api::Caller;
 use maia_plan::base::OWN_FOLDER;
 use maia_policy_compiler::{Facts, Identity, without_credentials};
 
-use super::files::read_regular;
+use super::disk::{self, read_regular};
 use super::ledger::{Fact, Ledger};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -116,7 +116,7 @@ fn git(caller: &Caller, facts: &mut Facts, ledger: &Ledger) -> Vec<u8> {
     }
     // Without the list of what to ignore, `git clean` would delete what it keeps outside.
     let is_users_own = |source: &Metadata| {
-        let file = source.path.as_ref().and_then(|path| std::fs::canonicalize(path).ok());
+        let file = source.path.as_ref().and_then(|path| disk::canonicalize(path).ok());
         file.is_some_and(|file| {
             !file.starts_with(&facts.workspace.root) && !ledger.covers(Fact::Writable, &file)
         })
@@ -130,7 +130,9 @@ fn git(caller: &Caller, facts: &mut Facts, ledger: &Ledger) -> Vec<u8> {
             (is_of_kind || file.path_filter(key, is_users_own) == file.path(key)).then_some(path)
         });
         let path = chosen.unwrap_or(settings.join("git").join(kind));
-        if path.is_file() && kept.set_raw_value(key, path.as_os_str().as_encoded_bytes()).is_ok() {
+        if disk::metadata(&path).is_ok_and(|it| it.is_file())
+            && kept.set_raw_value(key, path.as_os_str().as_encoded_bytes()).is_ok()
+        {
             named.push(path);
         }
     }

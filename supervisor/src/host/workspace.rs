@@ -9,14 +9,14 @@ use maia_api::{Code, Error};
 use maia_channel::{Format, JsonLines};
 use maia_policy_compiler::{MadeWorktree, Workspace, workspace_objection};
 
-use super::files::read_regular;
+use super::disk::{self, read_regular};
 use super::ledger::{Fact, Ledger};
 
 const MAX_POINTER_BYTES: usize = 8192;
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 
 pub(crate) fn has_git(folder: &Path) -> bool {
-    fs::symlink_metadata(folder.join(".git")).is_ok()
+    disk::symlink_metadata(&folder.join(".git")).is_ok()
 }
 
 pub(crate) fn find(
@@ -25,7 +25,7 @@ pub(crate) fn find(
     state: &Path,
     ledger: &Ledger,
 ) -> Result<Workspace, Error> {
-    let homes = homes.map(|home| fs::canonicalize(home).unwrap_or_else(|_| home.into()));
+    let homes = homes.map(|home| disk::canonicalize(home).unwrap_or_else(|_| home.into()));
     let objection = |folder: &Path| workspace_objection(folder, &[&homes[0], &homes[1]], state);
     if let Some(objection) = objection(folder) {
         let message = format!("{} cannot be a workspace: {objection}", folder.display());
@@ -61,9 +61,10 @@ pub(super) fn read_git_config(file: &Path) -> Option<gix_config::File> {
 
 /// Where the path in `file`, after `prefix`, leads.
 pub(super) fn follow_pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    fs::symlink_metadata(file).ok().filter(fs::Metadata::is_file)?;
+    disk::symlink_metadata(file).ok().filter(fs::Metadata::is_file)?;
     let text = read_regular(file, MAX_POINTER_BYTES).ok()?;
-    fs::canonicalize(file.parent()?.join(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end()))).ok()
+    disk::canonicalize(&file.parent()?.join(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end())))
+        .ok()
 }
 
 /// The git folder to show, if `claimed` belongs to a linked worktree or a submodule that is at `root`.
@@ -74,7 +75,7 @@ fn confirm(claimed: &Path, root: &Path, ledger: &Ledger) -> Option<PathBuf> {
     };
     let as_submodule = || {
         let work_tree = read_git_config(&claimed.join("config"))?.string("core.worktree")?;
-        (fs::canonicalize(claimed.join(OsStr::from_bytes(&work_tree))).ok()? == root).then_some(claimed)
+        (disk::canonicalize(&claimed.join(OsStr::from_bytes(&work_tree))).ok()? == root).then_some(claimed)
     };
     let folder = as_worktree().or_else(as_submodule)?;
     // Where a Session could write, it could have made the pointer back too, except in a `.git`.

@@ -23,7 +23,7 @@ use crate::host::files::{Files, Findings};
 use crate::host::ledger::{Fact, Ledger};
 use crate::host::memo::{Memo, Witness};
 use crate::host::users::Users;
-use crate::host::{own_names, stand_ins, vacancies, workspace};
+use crate::host::{disk, own_names, stand_ins, vacancies, workspace};
 
 /// Stands for the workspace in questions that need none, when they are asked outside any.
 const NO_WORKSPACE: &str = "/WORKSPACE";
@@ -94,7 +94,7 @@ impl Policies {
         let own = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
         let caller = Caller { folder: "/".into(), environment: own.collect(), ..Caller::default() };
         compiler::check_variable_names(caller.environment.iter().map(|(name, _)| name.to_string_lossy()))?;
-        Ok(compiler::read_settings(&self.files(&caller), &self.facts_about(&caller))?)
+        disk::inquiry(|| Ok(compiler::read_settings(&self.files(&caller), &self.facts_about(&caller))?))
     }
 
     pub(crate) fn default_limits(&self) -> Limits {
@@ -141,7 +141,7 @@ impl Policies {
     fn facts_in_workspace(&self, caller: &Caller) -> Result<Facts, Error> {
         check_folder(caller)?;
         let facts = self.facts_about(caller);
-        Ok(Facts { workspace: self.find_workspace(&facts)?, ..facts })
+        Ok(Facts { workspace: disk::inquiry(|| self.find_workspace(&facts))?, ..facts })
     }
 
     pub(crate) fn locate(&self, caller: &Caller) -> Result<Place, Error> {
@@ -151,8 +151,11 @@ impl Policies {
     pub(crate) fn situate(&mut self, caller: &Caller) -> Result<Situation, Error> {
         let mut facts = self.facts_in_workspace(caller)?;
         let user = self.users.for_workspace(facts.workspace.checkout())?;
-        stand_ins::add(&mut facts, caller, &self.ledger, self.users.ids(user));
-        own_names::add(&mut facts);
+        disk::inquiry(|| {
+            stand_ins::add(&mut facts, caller, &self.ledger, self.users.ids(user));
+            own_names::add(&mut facts);
+            Ok(())
+        })?;
         let project = place_of(&facts.workspace).project;
         let remembered = self.grants.hosts.iter().filter(|it| it.project == project);
         facts.remembered = remembered.map(|it| (it.rule.clone(), it.id.to_string())).collect();
@@ -171,7 +174,8 @@ impl Policies {
             findings: &self.findings,
             admissions: &self.grants.admissions,
         };
-        let plan = self.memo.plan(&files, facts, flags)?;
+        let mut compile = || disk::inquiry(|| Ok(self.memo.plan(&files, facts, flags)?));
+        let plan = compile()?;
         if plan.vacancies.is_empty() {
             return Ok(plan);
         }
@@ -182,9 +186,7 @@ impl Policies {
         let changing = || {
             Error::new(Code::Failed, "a path that git heeds was removed as soon as it was made", "try again")
         };
-        Some(self.memo.plan(&files, facts, flags)?)
-            .filter(|plan| plan.vacancies.is_empty())
-            .ok_or_else(changing)
+        Some(compile()?).filter(|plan| plan.vacancies.is_empty()).ok_or_else(changing)
     }
 
     pub(crate) fn plan_errand(
@@ -199,16 +201,14 @@ impl Policies {
 
     /// Notes what the Session will be able to change, before it can.
     pub(crate) fn note_launch(&mut self, facts: &Facts, plan: &Plan) -> Result<(), Error> {
-        let work_tree =
-            workspace::has_git(&facts.workspace.root).then_some((Fact::WorkTree, &*facts.workspace.root));
         let writable = plan.mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Write { .. }));
         let git_folder = facts.workspace.git_folder.as_deref().map(|folder| (Fact::GitFolder, folder));
-        self.ledger.add(
-            work_tree
-                .into_iter()
-                .chain(git_folder)
-                .chain(writable.map(|mount| (Fact::Writable, &*mount.path))),
-        )
+        let writable = writable.map(|mount| (Fact::Writable, &*mount.path));
+        disk::inquiry(|| {
+            let root = &*facts.workspace.root;
+            let work_tree = workspace::has_git(root).then_some((Fact::WorkTree, root));
+            self.ledger.add(work_tree.into_iter().chain(git_folder).chain(writable))
+        })
     }
 
     pub(crate) fn change_limits(&self, flags: &Flags) -> Result<LiveLimits, Error> {
@@ -229,7 +229,7 @@ impl Policies {
 
     pub(crate) fn compile(&mut self, caller: &Caller, flags: &Flags) -> Result<compiler::Policy, Error> {
         let facts = self.situate(caller)?.facts;
-        Ok(compiler::compile(&Witness::new(&self.files(caller)), &facts, flags)?)
+        disk::inquiry(|| Ok(compiler::compile(&Witness::new(&self.files(caller)), &facts, flags)?))
     }
 
     pub(crate) fn check(&self, caller: &Caller, profile: Bytes) -> Result<Report, Error> {
