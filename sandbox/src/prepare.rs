@@ -10,7 +10,7 @@ use crate::cgroups::Entrance;
 use crate::inside::init;
 use crate::messages::Setup;
 use crate::process::Fork;
-use crate::removal::Layer;
+use crate::removal::{Layer, outer_root};
 use crate::seccomp::{CommandFilter, Filter};
 use crate::sockets::PorterChannel;
 use crate::{Authority, Cause, Doing, Order, Report, Result, SetupChannel};
@@ -19,6 +19,7 @@ use crate::{Authority, Cause, Doing, Order, Report, Result, SetupChannel};
 fn namespaces() -> libc::c_int {
     use libc::*;
     let all = [
+        (Layer::User, CLONE_NEWUSER),
         (Layer::Pid, CLONE_NEWPID),
         (Layer::Net, CLONE_NEWNET),
         (Layer::Ipc, CLONE_NEWIPC),
@@ -26,7 +27,7 @@ fn namespaces() -> libc::c_int {
     ];
     all.into_iter()
         .filter(|(layer, _)| !layer.is_removed())
-        .fold(CLONE_NEWUSER | CLONE_NEWNS, |flags, (_, flag)| flags | flag)
+        .fold(CLONE_NEWNS, |flags, (_, flag)| flags | flag)
 }
 
 /// Leads to the init of a sandbox. Closing it ends the sandbox and all in it.
@@ -76,11 +77,15 @@ impl Workshop {
             init_channel.as_raw_fd(),
             init_porter.as_raw_fd(),
         ]);
-        let fork = Fork::new(c"maia-init", keep).in_namespaces(namespaces());
+        let fork = Fork::new(c"maia-init", keep)
+            .keeping(outer_root().map(|it| it.as_raw_fd()))
+            .in_namespaces(namespaces());
         // SAFETY: init is given only the descriptors that are kept.
         let init = unsafe { fork.run(|| init::run(init_setup, init_channel, init_porter, entrance, filter)) };
         let init = init.needing(Cause::UserNamespaces, "make the sandbox's namespaces")?;
-        self.authority.map_unchanged(init)?;
+        if !Layer::User.is_removed() {
+            self.authority.map_unchanged(init)?;
+        }
         setup.send(&Setup::Mapped { scratch_bytes }, &[]).doing("reach the sandbox's init")?;
         Ok(Prepared { init, setup, channel, porter })
     }

@@ -1,5 +1,9 @@
 //! Leaves layers out, so that a test can see the probes breach. Only a debug build with the feature has the switch.
 
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::LazyLock;
+
 #[cfg(all(feature = "removable-layers", not(debug_assertions)))]
 compile_error!("a release build cannot have removable layers");
 
@@ -15,6 +19,9 @@ pub(crate) enum Layer {
     Ipc,
     Uts,
     CgroupNamespace,
+    User,
+    /// Init can build only in one of its own, so the command leaves that for the Node's root.
+    MountNamespace,
 }
 
 impl Layer {
@@ -27,4 +34,10 @@ impl Layer {
     pub(crate) const fn is_removed(self) -> bool {
         false
     }
+}
+
+/// The root of the first process that asks, if the mount namespace is left out. Each fork must keep it.
+pub(crate) fn outer_root() -> Option<BorrowedFd<'static>> {
+    static ROOT: LazyLock<File> = LazyLock::new(|| File::open("/").expect("anyone can open the root"));
+    Layer::MountNamespace.is_removed().then(|| ROOT.as_fd())
 }

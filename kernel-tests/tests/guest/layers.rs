@@ -3,7 +3,9 @@
 use crate::systemd::prints;
 
 /// The layers that are left out, some probes that must then breach, and some that must still hold.
-const CASES: [(&str, &[&str], &[&str]); 12] = [
+type Case = (&'static str, &'static [&'static str], &'static [&'static str]);
+
+const CASES: [Case; 14] = [
     (
         "Landlock",
         &[],
@@ -46,12 +48,36 @@ const CASES: [(&str, &[&str], &[&str]); 12] = [
     ("Ipc", &["find shared memory", "find a semaphore", "find a message queue"], &[]),
     ("Uts", &["share the host's name"], &[]),
     ("CgroupNamespace", &["see where its control group is"], &[]),
+    (
+        "MountNamespace",
+        &["stat outside", "change a mode outside", "write in a read-only part", "read in a denied part"],
+        &["read outside", "list outside", "write outside", "read in your home"],
+    ),
+    ("MountNamespace,Landlock", &["read outside", "list outside", "write outside", "read in your home"], &[]),
 ];
 
 #[test]
 #[ignore = "it takes a build of its own: run kernel-tests/guest/layers"]
 fn without_each_layer_its_probes_breach() {
-    let check = |(layers, breached, held): &(&str, &[&str], &[&str])| {
+    try_all(&CASES);
+}
+
+/// An ordinary user's Node is in one of its own, which its Sessions would have.
+#[test]
+#[ignore = "it takes a build of its own: run kernel-tests/guest/layers"]
+fn so_do_roots_without_the_user_namespace() {
+    try_all(&[
+        (
+            "User",
+            &["share the host's user namespace"],
+            &["unshare a user namespace", "be root", "have a capability"],
+        ),
+        ("User,Seccomp", &["unshare a user namespace", "mount"], &[]),
+    ]);
+}
+
+fn try_all(cases: &[Case]) {
+    let check = |(layers, breached, held): &Case| {
         let (breached, held) = (*breached, *held);
         let wanted = serde_json::json!([breached, held].concat()).to_string();
         let verdicts = breached
@@ -68,6 +94,6 @@ fn without_each_layer_its_probes_breach() {
         );
     };
     // Every case is run, since the build takes minutes.
-    let failed = CASES.iter().filter(|case| std::panic::catch_unwind(|| check(case)).is_err());
+    let failed = cases.iter().filter(|case| std::panic::catch_unwind(|| check(case)).is_err());
     assert_eq!(failed.count(), 0);
 }

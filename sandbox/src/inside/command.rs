@@ -17,7 +17,7 @@ use super::job::{Job, StartChannel};
 use super::{terminal, usher};
 use crate::cgroups::Entrance;
 use crate::process::{Fork, check};
-use crate::removal::Layer;
+use crate::removal::{Layer, outer_root};
 use crate::seccomp::CommandFilter;
 use crate::wall::SharedWall;
 use crate::{Cause, Doing, Failure, Manner, Result, privileges};
@@ -33,7 +33,8 @@ pub(super) fn fork_first(
 ) -> Result<(Job, ListenerChannel)> {
     let (from_command, to_init) = ListenerChannel::pair().doing("make a socket")?;
     let fork =
-        Fork::new(c"maia-ready", entrance.descriptors().chain([wall.as_raw_fd(), to_init.as_raw_fd()]));
+        Fork::new(c"maia-ready", entrance.descriptors().chain([wall.as_raw_fd(), to_init.as_raw_fd()]))
+            .keeping(outer_root().map(|it| it.as_raw_fd()));
     let fork =
         fork.in_group(entrance.unified.as_ref().map(AsFd::as_fd).filter(|_| !Layer::Cgroups.is_removed()));
     let give_up = move |user: Option<u32>| {
@@ -57,6 +58,11 @@ fn confine(entrance: &Entrance, filter: &CommandFilter, to_init: ListenerChannel
         // SAFETY: the descriptor table is not among what is unshared, so every descriptor stays valid.
         unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWCGROUP) }
             .doing("make a cgroup namespace")?;
+    }
+    if let Some(root) = outer_root() {
+        rustix::process::fchdir(root)
+            .and_then(|()| rustix::process::chroot("."))
+            .doing("leave the sandbox's mounts")?;
     }
     privileges::empty_bounding_set().doing("drop capabilities")?;
     let listener = if Layer::Seccomp.is_removed() { None } else { filter.install()? };
