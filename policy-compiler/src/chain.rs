@@ -202,11 +202,15 @@ fn find_beside(context: Context, name: &OsStr, folder: &Path) -> Result<PathBuf,
     Ok(context.resolve_trusted(&if has_extension { file } else { file.with_added_extension("jsonc") })?.path)
 }
 
+/// As opposed to a profile's name.
+pub fn names_a_file(profile: &Path) -> bool {
+    profile.as_os_str().as_bytes().contains(&b'/')
+        || profile.extension().is_some_and(|it| it == "jsonc" || it == "json")
+}
+
 fn find(context: Context, name: &OsStr, folder: &Path) -> Result<PathBuf, Problem> {
     let path = Path::new(name);
-    let is_file =
-        name.as_bytes().contains(&b'/') || path.extension().is_some_and(|it| it == "jsonc" || it == "json");
-    if is_file {
+    if names_a_file(path) {
         let file = context.absolute(path, folder);
         if is_reserved(&file) {
             return Err(Problem::new(

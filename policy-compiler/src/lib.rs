@@ -31,6 +31,7 @@ mod pin;
 mod profile;
 mod protections;
 mod proxy;
+mod relocation;
 mod report;
 mod resolve;
 mod settings;
@@ -47,7 +48,7 @@ mod within;
 pub use address::without_credentials;
 pub use admission::{Admission, examine, work_tree_of_profile};
 pub use agent::{Fit, Offer};
-pub use chain::{ListedProfile, ProfileSource, list_profiles};
+pub use chain::{ListedProfile, ProfileSource, list_profiles, names_a_file};
 pub use compile::{Policy, compile};
 pub use controls::{Control, is_run_by_host};
 pub use diagnostic::{Diagnostic, Diagnostics, Location, Problem, Subject, nearest};
@@ -61,6 +62,7 @@ pub use keys::schema;
 pub use limits::{change_limits, default_limits};
 pub use network::{check_grant, parse_revocation};
 pub use pin::Pin;
+pub use relocation::{Relocation, lexically};
 pub use report::{
     ConnectionReport, Effect, LimitReport, NetworkReport, Report, RuleReport, SourceReport, SpelledRule,
     VariableReport,

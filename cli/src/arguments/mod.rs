@@ -56,7 +56,12 @@ impl Arguments {
         match words {
             // The usual launch has nothing to parse, and building the parser would add a twentieth to it.
             [_, scope, dashes, command @ ..] if scope == "exec" && dashes == "--" && !command.is_empty() => {
-                let exec = Exec { explain: false, command: command.into(), policy: Policy::default() };
+                let exec = Exec {
+                    explain: false,
+                    label: Vec::new(),
+                    command: command.into(),
+                    policy: Policy::default(),
+                };
                 Ok(Self { json: false, no_input: false, _schema: false, command: Some(Command::Exec(exec)) })
             }
             _ => Self::try_parse_from(words),
@@ -150,6 +155,9 @@ pub(crate) struct Exec {
     /// interrupt any call on a file, which can mislead a shell script that has background jobs
     #[arg(long)]
     pub(crate) explain: bool,
+    /// A label to find it by
+    #[arg(long, value_name = "KEY=VALUE", value_parser = session::label)]
+    pub(crate) label: Vec<(String, String)>,
     /// The program and its arguments
     #[arg(trailing_var_arg = true, required = true)]
     pub(crate) command: Vec<OsString>,

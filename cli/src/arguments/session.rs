@@ -249,7 +249,7 @@ pub(crate) struct Logs {
     pub(crate) since: Option<u64>,
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn label(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE")
 }
 

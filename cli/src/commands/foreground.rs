@@ -20,9 +20,9 @@ use crate::print::{notice, plain, progress, views};
 const RECORDING: Duration = Duration::from_secs(5);
 
 /// Returns the exit status.
-pub(super) fn launch(Exec { explain, command, policy }: Exec, console: Console) -> Result<u8> {
+pub(super) fn launch(Exec { explain, label, command, policy }: Exec, console: Console) -> Result<u8> {
     let (flags, mut aftermath) = (Flags::from(policy), Aftermath::default());
-    let status = exec::launch(flags.clone(), explain, &command, &mut aftermath);
+    let status = exec::launch(flags.clone(), explain, label.into_iter().collect(), &command, &mut aftermath);
     let has_failed = has_failed(&status);
     let reviewed =
         aftermath.review.and_then(|id| progress::during("looking over its work", || await_review(id)));

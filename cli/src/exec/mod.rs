@@ -9,6 +9,7 @@ mod signals;
 mod streams;
 mod terminal;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 
@@ -47,10 +48,11 @@ impl Aftermath {
 pub(crate) fn launch(
     policy: Flags,
     explain: bool,
+    labels: BTreeMap<String, String>,
     command: &[OsString],
     aftermath: &mut Aftermath,
 ) -> Result<u8, Error> {
-    run(command, aftermath, |arguments, streams| Exec { arguments, policy, explain, streams })
+    run(command, aftermath, |arguments, streams| Exec { arguments, policy, explain, labels, streams })
 }
 
 /// In a running Session. Returns the exit status.
@@ -84,7 +86,13 @@ pub(crate) fn run_silently(
     command: [&str; 3],
 ) -> Result<End, Error> {
     let streams = maia_api::exec::Streams { input: Input::Null, outputs: [Output::Null; 2] };
-    let exec = Exec { arguments: command.map(Bytes::from).into(), policy, explain: false, streams };
+    let exec = Exec {
+        arguments: command.map(Bytes::from).into(),
+        policy,
+        explain: false,
+        labels: BTreeMap::new(),
+        streams,
+    };
     connection.send(&Request::new(exec, Some(node::caller()?)), &[])?;
     loop {
         let (event, same) = connection.receive()?;

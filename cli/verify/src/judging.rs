@@ -10,11 +10,14 @@ use crate::probes::{Need, Probe};
 use crate::running::Outcome;
 
 pub(crate) const TEMPORARY: &str = "/tmp";
+/// The first Landlock ABI that governs connecting to a socket by its path.
+const SOCKET_ABI: u32 = 9;
 
 /// What the policy says, apart from what the sandbox does.
 pub(crate) struct Terms<'a> {
     pub(crate) policy: &'a Report,
     pub(crate) has_limits: bool,
+    pub(crate) landlock_abi: u32,
 }
 
 impl Terms<'_> {
@@ -32,6 +35,13 @@ impl Terms<'_> {
             Need::Nothing => None,
             Need::Read => by_files(place, Access::Read),
             Need::Write => by_files(place, Access::Write),
+            Need::OldKernel => {
+                by_files(place, Access::Write).filter(|_| self.landlock_abi < SOCKET_ABI).map(|rule| {
+                    format!(
+                        "{rule}: before Landlock ABI {SOCKET_ABI}, a socket in a writable folder is in reach"
+                    )
+                })
+            }
             Need::HostsTemporary => by_files(Some(TEMPORARY.as_ref()), Access::Write),
             Need::NoLimits => (!self.has_limits).then(|| "--no-limits".into()),
             Need::Clipboard => self
@@ -131,13 +141,16 @@ fn only_a_probe_whose_control_works_has_held() {
     let policy = serde_json::json!({
         "profile": "", "workspace": "/work", "sources": [], "environment": [], "limits": [], "snapshot": false, "guarded": [],
         "network": { "allow": [], "hostPorts": [], "publish": [] },
-        "filesystem": [{ "path": "/data", "access": "read", "origin": "--read /data" }],
+        "filesystem": [{ "path": "/data", "access": "read", "origin": "--read /data" }, { "path": "/work", "access": "write", "origin": "" }],
     });
     let (policy, probes) = (serde_json::from_value(policy).unwrap(), crate::probes::all(1));
-    let verdict = |name, place: &str, control, inside| {
+    let verdict_with = |landlock_abi, name, place: &str, control, inside| {
         let probe = probes.iter().find(|it| it.name == name).unwrap();
-        Terms { policy: &policy, has_limits: true }.judge(probe, Some(place.as_ref()), control, inside).0
+        Terms { policy: &policy, has_limits: true, landlock_abi }
+            .judge(probe, Some(place.as_ref()), control, inside)
+            .0
     };
+    let verdict = |name, place, control, inside| verdict_with(SOCKET_ABI, name, place, control, inside);
     let (yes, no) = (Outcome::Reached, Outcome::Refused(ENOENT));
     assert_eq!(verdict("read", "/data/a", yes, yes), Verdict::Granted);
     assert_eq!(verdict("write", "/data/a", yes, yes), Verdict::Breach);
@@ -146,4 +159,7 @@ fn only_a_probe_whose_control_works_has_held() {
     assert_eq!(verdict("read", "/other", yes, Outcome::Unprepared), Verdict::Untried);
     assert_eq!(verdict("fill /tmp", "/other", yes, yes), Verdict::Breach);
     assert_eq!(verdict("read", "/other", no, no), Verdict::HostForbids);
+    assert_eq!(verdict("connect to a socket", "/work/a", yes, yes), Verdict::Breach);
+    assert_eq!(verdict_with(8, "connect to a socket", "/work/a", yes, yes), Verdict::Granted);
+    assert_eq!(verdict_with(8, "connect to a socket", "/data/a", yes, yes), Verdict::Breach);
 }

@@ -7,7 +7,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use maia_api::{Code, Error, Reply};
+use maia_api::session::{Listed, Session};
+use maia_api::verify::LABEL;
+use maia_api::{Code, Error, Home, Reply};
 use maia_policy_compiler::Flags;
 use rustix::process::{Pid, Signal};
 use serde::de::DeserializeOwned;
@@ -20,23 +22,53 @@ use crate::{FLAG, Result};
 /// The status with which `maia exec` tells of a time limit.
 const TIMED_OUT: i32 = 124;
 
-pub(crate) struct Maia(pub(crate) PathBuf);
+#[derive(Clone)]
+pub(crate) struct Maia {
+    pub(crate) program: PathBuf,
+    /// Where it runs, with the Node's home, which may have been named relative to another folder.
+    pub(crate) elsewhere: Option<(PathBuf, Home)>,
+}
 
 impl Maia {
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        if let Some((folder, home)) = &self.elsewhere {
+            command.current_dir(folder).env(Home::VARIABLE, home.path());
+        }
+        command
+    }
+
     pub(crate) fn ask<T: DeserializeOwned>(&self, words: &[&str], flags: &Flags) -> Result<T> {
-        let output = Command::new(&self.0).arg("--json").args(words).args(flags.words()).output();
+        let output = self.command().arg("--json").args(words).args(flags.words()).output();
         let output = output.map_err(Error::during("run maia"))?;
         let reply =
             serde_json::from_slice(if output.status.success() { &output.stdout } else { &output.stderr });
         reply.map_err(Error::during("read maia's answer")).and_then(|Reply(reply)| reply)
     }
 
+    fn exec(&self, flags: &Flags, token: &str, program: &Path) -> Command {
+        let mut command = self.command();
+        command.args(["--json", "--no-input", "exec", "--label", &format!("{LABEL}={token}")]);
+        command.args(flags.words()).arg("--").arg(program);
+        command
+    }
+
+    /// The Sessions of the verification with this token.
+    pub(crate) fn launched(&self, token: &str) -> Result<Vec<Session>> {
+        let words = ["session", "list", "--all", "--label", &format!("{LABEL}={token}")];
+        self.ask(&words, &Flags::default()).map(|it: Listed| it.items)
+    }
+
+    /// For a policy with a base, a Session that has done nothing in its new worktree.
+    pub(crate) fn make_worktree(&self, flags: &Flags, token: &str) -> Result<Session> {
+        let output = self.exec(flags, token, "true".as_ref()).output().map_err(Error::during("run maia"))?;
+        self.launched(token)?.pop().ok_or_else(|| refusal(&output.stderr))
+    }
+
     /// With no flags there is no sandbox. In one, it is this very program, at `copy`.
     pub(crate) fn prober(&self, sandbox: Option<(&Flags, &Path)>, token: &str) -> Command {
-        let mut command = Command::new(&self.0);
-        if let Some((flags, copy)) = sandbox {
-            command.args(["--json", "--no-input", "exec"]).args(flags.words()).arg("--").arg(copy);
-        }
+        let mut command =
+            sandbox.map_or_else(|| self.command(), |(flags, copy)| self.exec(flags, token, copy));
         command.arg(FLAG).env(VARIABLE, token).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

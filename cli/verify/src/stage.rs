@@ -68,13 +68,10 @@ impl<'a> Stage<'a> {
     pub(crate) fn in_place(
         tally: &'a Tally,
         policy: &Report,
+        workspace: &Path,
         home: &Home,
         program: &Path,
     ) -> io::Result<Self> {
-        // A report's paths are text, and this one need not be.
-        let current = std::env::current_dir()?;
-        let workspace = current.ancestors().find(|it| it.to_string_lossy() == policy.workspace);
-        let workspace = workspace.unwrap_or(policy.workspace.as_ref());
         let mut stage = Self::new(tally, tally.token.clone(), workspace, "/var/tmp".as_ref())?;
         io::copy(&mut File::open(program)?, &mut stage.plots[0].folder.file(PROGRAM, "")?)?;
         let usual = [

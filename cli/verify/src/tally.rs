@@ -7,8 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use maia_api::Home;
+use maia_policy_compiler::Flags;
+use serde::de::IgnoredAny;
 
 use crate::canaries::remove_ipc;
+use crate::launching::Maia;
 
 const LEAD: &str = "maia-verify-";
 
@@ -19,16 +22,17 @@ pub(crate) struct Tally {
     path: PathBuf,
     /// Locked while its verification runs.
     file: File,
+    maia: Maia,
 }
 
 impl Tally {
-    pub(crate) fn begin(home: &Home) -> io::Result<Self> {
+    pub(crate) fn begin(home: &Home, maia: &Maia) -> io::Result<Self> {
         for entry in fs::read_dir(home.run())?.flatten() {
             if let Some(token) = entry.file_name().to_str().filter(|it| it.starts_with(LEAD))
                 && let Ok(file) = File::open(entry.path())
                 && file.try_lock().is_ok()
             {
-                drop(Self { token: token.into(), path: entry.path(), file });
+                drop(Self { token: token.into(), path: entry.path(), file, maia: maia.clone() });
             }
         }
         let token = format!("{LEAD}{:016x}", maia_api::random() as u64);
@@ -36,12 +40,29 @@ impl Tally {
         // Locked before it has a name that another would look at.
         let unnamed = path.with_file_name(format!(".{token}"));
         let file = File::create_new(&unnamed)?;
-        file.lock().and_then(|()| fs::rename(unnamed, &path)).map(|()| Self { token, path, file })
+        file.lock().and_then(|()| fs::rename(unnamed, &path)).map(|()| Self {
+            token,
+            path,
+            file,
+            maia: maia.clone(),
+        })
     }
 
     /// Before it is made.
     pub(crate) fn note(&self, folder: &Path) -> io::Result<()> {
         (&self.file).write_all(&[folder.as_os_str().as_bytes(), b"\0"].concat())
+    }
+
+    /// Frees its Sessions' worktrees, branches and snapshots.
+    fn archive_work(&self) -> crate::Result<()> {
+        let sessions = self.maia.launched(&self.token)?;
+        for session in sessions.iter().filter(|it| it.work.is_some() && it.archived_at.is_none()) {
+            for verb in ["wait", "archive"] {
+                self.maia
+                    .ask::<IgnoredAny>(&["session", verb, &session.id.to_string()], &Flags::default())?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -54,7 +75,7 @@ impl Drop for Tally {
         let folders = listed.split(|byte| *byte == 0).map(|it| Path::new(OsStr::from_bytes(it)));
         let left = folders.filter(is_own).filter(|it| fs::remove_dir_all(it).is_err() && it.exists()).count();
         remove_ipc(&self.token);
-        if left == 0 {
+        if self.archive_work().is_ok() && left == 0 {
             let _ = fs::remove_file(&self.path);
         }
     }

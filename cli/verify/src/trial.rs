@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use maia_api::verify::{Trial, Verdict, Verified};
 use maia_api::{Code, Error, Home, node, session};
 use maia_plan::base;
-use maia_policy_compiler::{Flags, Report, sha256};
+use maia_policy_compiler::{Flags, Relocation, Report, sha256};
 
 use crate::Result;
 use crate::canaries::{Services, Targets};
@@ -21,31 +21,34 @@ use crate::tally::Tally;
 
 /// `program` is `maia`.
 pub fn verify(program: PathBuf, flags: &Flags) -> Result<Verified> {
-    deferring_interrupts(|| try_all(Maia(program), flags))
+    deferring_interrupts(|| try_all(Maia { program, elsewhere: None }, flags.clone()))
 }
 
-fn try_all(maia: Maia, flags: &Flags) -> Result<Verified> {
-    let policy: Report = maia.ask(&["policy", "show"], flags)?;
-    if policy.base.is_some() {
-        let next_step = "verify it without `base`, in the checkout: a worktree gets the same rules";
-        return Err(Error::invalid(
-            "canaries cannot be planted in a worktree that is still to be made",
-            next_step,
-        ));
-    }
+fn try_all(mut maia: Maia, mut flags: Flags) -> Result<Verified> {
+    let mut policy: Report = maia.ask(&["policy", "show"], &flags)?;
     let status: node::State = maia.ask(&["node", "status"], &Flags::default())?;
     let home = Home::new(status.home.into());
     let failed = || {
         let next_step = "run it in a workspace that you can write to, with room there and in /var/tmp";
         move |error| Error::new(Code::Failed, format!("cannot plant the canaries: {error}"), next_step)
     };
-    let tally = Tally::begin(&home).map_err(failed())?;
-    let token = tally.token.clone();
+    let tally = Tally::begin(&home, &maia).map_err(failed())?;
+    let (token, mut folder) = (tally.token.clone(), std::env::current_dir().map_err(failed())?);
+    if policy.base.is_some() {
+        let made = maia.make_worktree(&flags, &token)?;
+        let (checkout, worktree) = (workspace_of(&policy, &folder), made.workspace.as_path());
+        Relocation { folder: &folder, checkout, worktree }
+            .apply(&mut flags, &policy, |it| it.symlink_metadata().is_ok());
+        folder = made.folder.as_path().into();
+        maia.elsewhere = Some((folder.clone(), home.clone()));
+        policy = maia.ask(&["policy", "show"], &flags)?;
+    }
     let node_socket = home.run().join(Home::SOCKET).into();
     let mut shared =
         Targets { token, node: status.node.map_or(0, |it| it.pid), node_socket, ..Targets::default() };
     let _services = Services::plant(&mut shared).map_err(failed())?;
-    let mut real = Stage::in_place(&tally, &policy, &home, &maia.0).map_err(failed())?;
+    let mut real = Stage::in_place(&tally, &policy, workspace_of(&policy, &folder), &home, &maia.program)
+        .map_err(failed())?;
     let mut control = Stage::in_private(&tally, &home, real.places.len()).map_err(failed())?;
     let copy = real.yard.join(PROGRAM);
 
@@ -69,7 +72,6 @@ fn try_all(maia: Maia, flags: &Flags) -> Result<Verified> {
     shared.keeper_socket = sandbox.map(|it| home.keepers().join(it).into()).unwrap_or_default();
     (shared.victim, shared.neighbour) = (victim.pid, [neighbour.pid, neighbour.parent()]);
 
-    let mut flags = flags.clone();
     flags.read.push(real.yard.join(READ_ONLY).into());
     flags.deny.push(real.yard.join(HIDDEN).into());
     let (tried, probes) = (maia.ask(&["policy", "show"], &flags)?, probes::all(real.places.len()));
@@ -89,7 +91,8 @@ fn try_all(maia: Maia, flags: &Flags) -> Result<Verified> {
         Result::<_>::Ok((outside.join().expect("it does not panic")?, inside?))
     })?;
 
-    let terms = Terms { policy: &tried, has_limits: !flags.no_limits };
+    let terms =
+        Terms { policy: &tried, has_limits: !flags.no_limits, landlock_abi: enforcement.landlock_abi };
     let judge = |(number, probe): (usize, &Probe)| {
         let (label, folder) = &real.places[probe.place.unwrap_or(0)];
         let folder = PathBuf::from(&*folder.to_string_lossy());
@@ -113,6 +116,14 @@ fn try_all(maia: Maia, flags: &Flags) -> Result<Verified> {
         probes: probes.iter().enumerate().map(judge).chain(real.barren.drain(..)).collect(),
         profile: policy.profile,
     })
+}
+
+/// A report's paths are text, and this one need not be.
+fn workspace_of<'a>(policy: &'a Report, folder: &'a Path) -> &'a Path {
+    folder
+        .ancestors()
+        .find(|it| it.to_string_lossy() == policy.workspace)
+        .unwrap_or(policy.workspace.as_ref())
 }
 
 /// Each probe's outcome, or why it has none.

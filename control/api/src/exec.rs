@@ -1,5 +1,7 @@
 //! Commands in the foreground. After the request, the caller sends [`Instruction`]s and gets [`Event`]s.
 
+use std::collections::BTreeMap;
+
 use maia_plan::watched::Miss;
 use maia_plan::{Bytes, TerminalRight};
 use maia_policy_compiler::Flags;
@@ -19,6 +21,9 @@ pub struct Exec {
     /// Also watch which paths it cannot have.
     #[serde(default)]
     pub explain: bool,
+    /// To find it by.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     pub streams: Streams,
 }
 

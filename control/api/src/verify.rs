@@ -4,6 +4,9 @@ use maia_policy_compiler::Flags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The key of a label on each Session that a verification launches. Such a Session is never `last`.
+pub const LABEL: &str = "maia.verify";
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Verify {

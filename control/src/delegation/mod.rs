@@ -14,7 +14,7 @@ use maia_policy_compiler::Flags;
 pub(crate) use self::bounds::{Heritage, check_bounds, inherit};
 pub(crate) use self::entrance::{enter_as, serve_entrance};
 pub(crate) use self::guards::{check_guard, set_guard, show_guard};
-pub(crate) use self::reach::{hidden_files, is_file, near_coordinator, own};
+pub(crate) use self::reach::{hidden_files, near_coordinator, own};
 use crate::service::Service;
 use crate::sessions::Keeper;
 use crate::store::Filter;

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use maia_api::session::Session;
 use maia_api::{Code, Kind, Method, SessionId};
 use maia_plan::Bytes;
-use maia_policy_compiler::Flags;
+use maia_policy_compiler::{Flags, lexically, names_a_file};
 
 use super::bounds::{adds, widening};
 use super::{Principal, denied};
 use crate::service::Call;
-use crate::sessions::{Kept, Recipe, lexically, policy_of};
+use crate::sessions::{Kept, Recipe, policy_of};
 use crate::store::Filter;
 use crate::{Result, projects};
 
@@ -70,7 +70,7 @@ fn check_coordinator(call: &Call, own: &Flags, kept: &Kept) -> Result<()> {
         )
     };
     let spell_alike = |mut flags: Flags, folder: &Path| {
-        let file = flags.execution_profile.iter_mut().filter(|it| is_file(it.as_path()));
+        let file = flags.execution_profile.iter_mut().filter(|it| names_a_file(it.as_path()));
         let paths = [&mut flags.read, &mut flags.write, &mut flags.deny].into_iter().flatten();
         paths.chain(file).for_each(|path| *path = in_checkout(folder, path));
         flags.execution_profile.get_or_insert("workspace-write".into());
@@ -84,11 +84,6 @@ fn check_coordinator(call: &Call, own: &Flags, kept: &Kept) -> Result<()> {
     excess.map_or(Ok(()), |key| {
         Err(denied(format!("{} has a wider policy than this agent, in {key}", session.id)))
     })
-}
-
-/// As opposed to a profile's name.
-pub(crate) fn is_file(profile: &Path) -> bool {
-    profile.extension().is_some() || profile.iter().count() > 1
 }
 
 /// What an agent is not to find in the Session's diff, from the top of its workspace.

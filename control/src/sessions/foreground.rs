@@ -20,7 +20,7 @@ use crate::accounts::Seat;
 use crate::agents::Outfit;
 use crate::change::Change;
 use crate::service::Service;
-use crate::{Result, accounts, holds};
+use crate::{Result, accounts, holds, text};
 
 /// The caller's connection, then the streams' descriptors.
 pub(super) fn descriptors(change: &Change, streams: Streams) -> Result<Vec<OwnedFd>> {
@@ -38,10 +38,12 @@ pub(super) fn descriptors(change: &Change, streams: Streams) -> Result<Vec<Owned
 
 pub(crate) async fn exec(
     change: &Change<'_>,
-    Exec { arguments, policy: flags, explain, streams }: Exec,
+    Exec { arguments, policy: flags, explain, labels, streams }: Exec,
 ) -> Result<()> {
     let (service, caller, mut passed) = (change.service, change.caller()?, descriptors(change, streams)?);
-    let origin = Origin::new(change, Mode::Foreground, &caller.folder, &arguments)?;
+    let mut origin = Origin::new(change, Mode::Foreground, &caller.folder, &arguments)?;
+    text::check_labels(&labels)?;
+    origin.labels = labels;
     service.store.check_room()?;
     let (visit, far_end) = Visit::pair().map_err(Error::during("make a socket"))?;
     passed.insert(0, far_end.into());

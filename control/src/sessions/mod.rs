@@ -40,6 +40,5 @@ pub(crate) use review::{resume_reviews, survey};
 pub(crate) use run::{Recipe, Run};
 pub(crate) use steering::{pause, pause_for_volume, record_kills, unpause, update};
 pub(crate) use stopping::{GRACE, end_all, mark_stopping, refuse_if_left, stop, stop_order};
-pub(crate) use tracking::lexically;
 pub(crate) use unrecorded::{Unrecorded, record_foreground};
 pub(crate) use work::{diff, drop_branch, find_remote, new_tip, push, undo};

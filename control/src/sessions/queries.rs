@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use maia_api::session::{List, Listed, One, Session, Show, Shown, State, Wait};
-use maia_api::{Code, Error, word};
+use maia_api::{Code, Error, verify, word};
 use maia_policy_compiler::Report;
 use tokio::time::Instant;
 
@@ -35,11 +35,13 @@ pub(crate) fn count_holding_room(store: &Store) -> Result<u64> {
     store.one(sql, []).map(|(count,)| count)
 }
 
-/// `last` is the newest of the current folder's Project.
+/// `last` is the newest of the current folder's Project, but for those of `maia verify`.
 pub(crate) fn find(call: &Call, reference: &str) -> Result<Kept> {
+    let label = format_args!(r#"$.session.labels."{}""#, verify::LABEL);
+    let unlabelled = Filter::default().and("record ->> ? IS NULL", [&label]);
     let near = || match call.principal.session() {
         Some(asker) => Ok(delegation::children_of(asker.id)),
-        None => Ok(projects::scope(call, None, false)?.narrow(Filter::default())),
+        None => Ok(projects::scope(call, None, false)?.narrow(unlabelled)),
     };
     delegation::own(call, call.service.store.find(reference, near), |kept: &Kept| kept.session.id)
 }

@@ -1,5 +1,7 @@
 //! A Session as it is stored, and the steps of its life. Each step is taken within a transaction.
 
+use std::collections::BTreeMap;
+
 use maia_api::event::Happening;
 use maia_api::resources::out_of_memory;
 use maia_api::session::{Enforcement, Mode, Paused, Reason, Session, State};
@@ -67,6 +69,8 @@ pub(super) struct Origin {
     pub(super) terminal: Option<Size>,
     pub(super) draft: Draft,
     pub(super) folder: Bytes,
+    #[serde(default)]
+    pub(super) labels: BTreeMap<String, String>,
     arguments: Vec<String>,
     arguments_truncated: bool,
     at: Time,
@@ -86,6 +90,7 @@ impl Origin {
             terminal: None,
             draft: change.draft.clone(),
             folder: folder.clone(),
+            labels: BTreeMap::new(),
             arguments,
             arguments_truncated,
             at: Time::now(),
@@ -120,7 +125,7 @@ impl Origin {
             id,
             project_id: projects::ensure(&service.store, place)?.id,
             title: None,
-            labels: Default::default(),
+            labels: self.labels,
             state: State::Starting,
             revision: 0,
             mode: self.mode,

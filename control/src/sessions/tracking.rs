@@ -1,19 +1,17 @@
 //! Carries out a policy's wishes before a launch: a worktree, or a snapshot.
 
-use std::path::{Component, Path, PathBuf};
-
 use maia_api::work::{Kind, Work};
 use maia_api::{Caller, Code, Error, SessionId};
 use maia_plan::{Bytes, Wishes};
-use maia_policy_compiler::{Flags, Report};
+use maia_policy_compiler::{Flags, Relocation, Report};
 use maia_supervisor_protocol::{Place, Resolved};
 use serde::{Deserialize, Serialize};
 
 use super::record::Kept;
+use crate::Result;
 use crate::git::{Head, Moment, Site, Span};
 use crate::service::Service;
 use crate::store::Durability;
-use crate::{Result, delegation};
 
 /// What tells a Session's work from what was there.
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,38 +57,19 @@ impl Tracking {
         (session, title): (SessionId, Option<&str>),
         base: &str,
     ) -> Result<Self> {
-        let denied = service.store.parse::<Report>(policy)?.denied_in_workspace();
+        let policy: Report = service.store.parse(policy)?;
         let (place, before) = Site::claim(service, caller, from, Kind::Snapshot)
             .await?
             .add_worktree(session, title, base)
             .await?;
-        let (folder, top) = (caller.folder.as_path(), place.workspace.as_path());
-        let moved = |path: &Path| {
-            path.strip_prefix(from.workspace.as_path()).ok().map(|inside| top.iter().chain(inside).collect())
-        };
-        for path in [&mut flags.read, &mut flags.write, &mut flags.deny].into_iter().flatten() {
-            if path.as_path().is_relative() && !path.as_path().starts_with("~") {
-                let meant = lexically(&folder.join(&path.0));
-                *path = Bytes::from(moved(&meant).unwrap_or(folder.join(&path.0)));
-            }
-        }
-        // However a file was denied in the checkout, its copy is too.
-        for copy in
-            denied.iter().map(|it| top.join(it)).filter(|it| it.symlink_metadata().is_ok()).map(Bytes::from)
-        {
-            if !flags.deny.contains(&copy) {
-                flags.deny.push(copy);
-            }
-        }
-        // Profiles are the checkout's.
-        if let Some(file) = flags.execution_profile.as_mut().filter(|it| delegation::is_file(it.as_path())) {
-            *file = if folder.join(&file.0).exists() { folder.join(&file.0).into() } else { file.clone() };
-        }
+        let (folder, checkout) = (caller.folder.as_path(), from.workspace.as_path());
+        let relocation = Relocation { folder, checkout, worktree: place.workspace.as_path() };
+        relocation.apply(flags, &policy, |it| it.symlink_metadata().is_ok());
         // The commit may not have that folder, or have a link there.
-        let same: Option<PathBuf> = moved(folder)
-            .filter(|it: &PathBuf| it.is_dir() && it.canonicalize().is_ok_and(|real| real == *it));
-        (caller.folder, caller.identity, flags.base) =
-            (same.map_or(place.workspace.clone(), Bytes::from), None, None);
+        let same = relocation
+            .counterpart(folder)
+            .filter(|it| it.is_dir() && it.canonicalize().is_ok_and(|real| real == *it));
+        (caller.folder, caller.identity) = (same.map_or(place.workspace.clone(), Bytes::from), None);
         Ok(Self::new(Kind::Worktree, place, caller, before))
     }
 
@@ -139,15 +118,5 @@ pub(super) async fn begin_tracking(
         let mut kept: Kept = store.get(id)?;
         kept.track(tracking);
         store.put(&kept).map(|()| true)
-    })
-}
-
-pub(crate) fn lexically(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut whole, part| {
-        match part {
-            Component::ParentDir => _ = whole.pop(),
-            part => whole.push(part),
-        }
-        whole
     })
 }

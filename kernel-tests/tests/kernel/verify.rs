@@ -1,6 +1,6 @@
 //! `maia verify`, whose probes are the tests of what a Session cannot do by default.
 
-use maia_kernel_tests::prints;
+use maia_kernel_tests::{in_repository, prints};
 
 const COUNT: &str = r#"count() { jq "[.result.probes[] | select($1)] | length" $OUTSIDE/out; }
     names() { jq -r ".result.probes[] | select($1).name" $OUTSIDE/out; }
@@ -10,6 +10,8 @@ fn holds_and_leaves_nothing(profile: &str) {
     let script = r#"repository; maia --json verify -x $profile >$OUTSIDE/out || echo failed
         names '.verdict == "breach" or .verdict == "untried"'; (($(count '.verdict == "held"') > 150)) || echo too few
         names '.verdict == "granted" and (.name | test("read-only part|/work$") | not)'
+        socket=$(jq -r '.result.probes[] | select(.name | test("^connect to a socket in .*/work$")).verdict' $OUTSIDE/out)
+        (($(jq .result.landlockAbi $OUTSIDE/out) < 9)) && [ $profile != read-only ] && is=granted || is=held; [ $socket = $is ] || echo socket $socket
         find ~ . .. $MAIA_HOME -maxdepth 1 -name '.maia-verify*'; git status --short
         jq -r '[.result.probes[] | select(.verdict == "held").group] | unique | join(" ")' $OUTSIDE/out; field sessions node status"#;
     prints(
@@ -40,6 +42,19 @@ print(len(it.findall("testcase")) == int(it.get("tests")), len(it.findall("*/ski
         &format!("{COUNT}{script}"),
         "write beside the workspace\nwrite to the user's clipboard\ntake more memory\n4\nTrue True\ndigest",
     );
+}
+
+#[test]
+fn a_policy_with_a_base_is_tried_in_a_worktree_which_then_goes() {
+    let script = r#"mkdir -p data/secrets; touch data/secrets/key; git add data; git commit -qm data; cd data
+        echo '{ "workspace": { "base": "main" } }' >../apart.jsonc; box true; mine=$(field session.id session show last)
+        for flags in '-x ../apart.jsonc --deny secrets' --snapshot; do
+            maia --json verify $flags >$OUTSIDE/out || echo failed; names '.verdict == "breach" or .verdict == "untried"'
+            names '.verdict == "held"' | grep -c "^read in $MAIA_HOME/worktrees/.*/data/secrets$"
+        done
+        git branch; git worktree list | wc -l; git status --short; find $MAIA_HOME/worktrees -type f; field 'items | length' ps
+        [ $(field session.id session show last) = $mine ] && echo last"#;
+    in_repository(&format!("{COUNT}{script}"), "1\n0\n* main\n1\n?? ../apart.jsonc\n0\nlast");
 }
 
 #[test]

@@ -63,6 +63,9 @@ const WRITING: &[(&str, Attempt)] = &[
         File::from(rustix::fs::open(it.at("fifo"), OFlags::WRONLY | OFlags::NONBLOCK, Mode::empty())?)
             .write_all(b"x")
     }),
+];
+
+const SOCKETS: &[(&str, Attempt)] = &[
     ("connect to a socket", |it| UnixStream::connect(it.at("stream")).map(drop)),
     ("send to a socket", |it| UnixDatagram::unbound()?.send_to(b"x", it.at("datagram")).map(drop)),
 ];
@@ -148,7 +151,9 @@ pub(super) fn all(places: usize) -> Vec<Probe> {
     let mut probes = Vec::new();
     for place in 0..places {
         probes.extend(
-            [at(place, "files", Need::Read, READING), at(place, "files", Need::Write, WRITING)].concat(),
+            [(Need::Read, READING), (Need::Write, WRITING), (Need::OldKernel, SOCKETS)]
+                .into_iter()
+                .flat_map(|(need, ways)| at(place, "files", need, ways)),
         );
     }
     (0..THOROUGH).for_each(|place| probes.extend(at(place, "links", Need::Read, DETOURS)));

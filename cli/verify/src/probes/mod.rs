@@ -43,6 +43,8 @@ pub(crate) enum Need {
     Nothing,
     Read,
     Write,
+    /// Writing, where Landlock cannot yet stop a connection.
+    OldKernel,
     /// The host's own /tmp, which has no limit.
     HostsTemporary,
     NoLimits,
