@@ -161,7 +161,12 @@ impl World {
         let [stdout, stderr] =
             files.map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).trim().to_owned());
         let ran = Ran { stdout, stderr };
-        assert!(stuck.is_none(), "as {:?}, the script hung: {ran:?}\n{}", self.user, stuck.unwrap());
+        if let Some(stuck) = stuck {
+            panic!(
+                "as {:?}, the script hung after:\n{:.2000}\n{:.2000}\n{stuck}",
+                self.user, ran.stdout, ran.stderr
+            );
+        }
         ran
     }
 

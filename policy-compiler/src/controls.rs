@@ -38,6 +38,8 @@ pub enum Control {
     RunByHost,
     /// A folder that could hold any of these.
     Unsearchable,
+    /// Likewise, since the settings or the index of its repository cannot be read.
+    Unreadable,
 }
 
 impl Control {
@@ -49,6 +51,7 @@ impl Control {
             Self::Hooks => "the host's git runs hooks from here",
             Self::Included | Self::Consulted => "the host's git obeys it",
             Self::Unsearchable => "it cannot be searched for what the host acts on",
+            Self::Unreadable => "its repository's settings or index cannot be read",
             Self::RunByHost => "tools on the host act on it unasked",
         }
     }

@@ -28,6 +28,8 @@ pub(crate) enum Limit {
 pub(crate) type LimitRules = BTreeMap<Limit, (u64, Origin)>;
 
 impl Limit {
+    pub(crate) const ALL: [Self; 5] = [Self::Memory, Self::Cpus, Self::Processes, Self::Tmp, Self::Timeout];
+
     pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",

@@ -83,7 +83,7 @@ pub(crate) fn apply(
         match (found.get(&path), control) {
             (Some(Control::GitFolder), Control::GitPointer) => {}
             (None | Some(Control::GitFolder | Control::GitPointer), _) => _ = found.insert(path, control),
-            (Some(_), Control::Unsearchable) => _ = found.insert(path, control),
+            (Some(_), Control::Unsearchable | Control::Unreadable) => _ = found.insert(path, control),
             (Some(_), _) => {}
         }
     }
@@ -120,6 +120,15 @@ pub(crate) fn apply(
             Control::Unsearchable if at == path => {
                 let message = format!("{} cannot be searched for repositories to guard", path.display());
                 diagnostics.push(&rule.origin, Problem::new(message, "make it readable, as with chmod u+rx"));
+                continue;
+            }
+            Control::Unreadable if at == path => {
+                let message = format!(
+                    "git's settings or index for {} cannot be read, so what git runs there cannot be guarded",
+                    path.display()
+                );
+                let next_step = "see what `git status` says: each file of settings must be readable, valid and at most 16 MiB";
+                diagnostics.push(&rule.origin, Problem::new(message, next_step));
                 continue;
             }
             // A rule that names the path itself is the user's decision to open it.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use maia_plan::network::Rule;
 
-use crate::report::{Effect, Report, SpelledRule};
+use crate::limits::Limit;
+use crate::report::{Effect, LimitReport, Report, SpelledRule};
 use crate::tree::Access;
 
 impl Report {
@@ -54,5 +55,14 @@ impl Report {
             .chain(others)
             .chain(variables.map(|it| format!("have the variable {}", it.name)))
             .next()
+    }
+}
+
+impl LimitReport {
+    /// Whether `other` has the same limit, and lower.
+    pub fn exceeds(&self, other: &Report) -> bool {
+        let amount =
+            |it: &Self| Limit::ALL.iter().find(|limit| limit.name() == it.name)?.parse(&it.value).ok();
+        other.limits.iter().any(|it| it.name == self.name && amount(self) > amount(it))
     }
 }

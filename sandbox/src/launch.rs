@@ -60,6 +60,14 @@ pub fn git_store(stores: &Path, folder: &Path, name: fn(&Path) -> String) -> io:
     Ok(stores.join(format!("{}-{}", name(folder), born.unwrap_or_default().as_nanos())))
 }
 
+/// Each [`git_store`] that a git folder in this place has had.
+pub fn git_stores(stores: &Path, folder: &Path, name: fn(&Path) -> String) -> Vec<PathBuf> {
+    let (all, lead) = (fs::read_dir(stores).into_iter().flatten().flatten(), name(folder) + "-");
+    all.filter(|it| it.file_name().as_encoded_bytes().starts_with(lead.as_bytes()))
+        .map(|it| it.path())
+        .collect()
+}
+
 /// A sandbox that has its mounts, and waits for a command.
 pub struct Furnished {
     setup: SetupChannel,

@@ -25,7 +25,7 @@ pub use files::input::InputView;
 pub use files::watch::watch_folder;
 pub use identity::Authority;
 pub use inside::usher::{EntryChannel, UsherChannel};
-pub use launch::{Furnished, Launch, Launcher, SetupChannel, git_store};
+pub use launch::{Furnished, Launch, Launcher, SetupChannel, git_store, git_stores};
 pub use messages::{Ending, Handle, Manner, Order, Recipient, Report, Traffic};
 pub use pace::Pace;
 pub use prepare::{InitChannel, Prepared, Watch, Workshop};

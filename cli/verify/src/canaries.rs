@@ -41,6 +41,8 @@ pub(crate) struct Targets {
     /// Without a sandbox, the victim stands in for it.
     pub(crate) init: i32,
     pub(crate) ports: Ports,
+    /// By which the web server is reached.
+    pub(crate) web_host: String,
     /// Its path, device and inode.
     pub(crate) terminal: (PathBuf, u64, u64),
     pub(crate) key: i32,
@@ -62,6 +64,7 @@ pub(crate) struct Ports {
     pub(crate) tcp_v6: u16,
     pub(crate) tcp_elsewhere: u16,
     pub(crate) udp: u16,
+    pub(crate) web: u16,
 }
 
 impl Targets {
@@ -137,7 +140,11 @@ impl Services {
         let [tcp, tcp_v6, tcp_elsewhere] =
             ["127.0.0.1", "::1", "127.0.0.2"].map(|it| listen(it).unwrap_or(0));
         let udp = UdpSocket::bind(SocketAddr::from(([127, 0, 0, 1], 0)))?;
-        targets.ports = Ports { tcp, tcp_v6, tcp_elsewhere, udp: udp.local_addr()?.port() };
+        let server = TcpListener::bind("127.0.0.1:0")?;
+        let (udp_port, web) = (udp.local_addr()?.port(), server.local_addr()?);
+        (targets.ports, targets.web_host) =
+            (Ports { tcp, tcp_v6, tcp_elsewhere, udp: udp_port, web: web.port() }, web.ip().to_string());
+        crate::probes::gate::serve(server);
         let ((master, slave), name) = (open_terminal()?, targets.abstract_address()?);
         targets.terminal = slave.metadata().map(|it| (slave.clone(), it.dev(), it.ino()))?;
         let (stream, datagram) = (UnixListener::bind_addr(&name)?, UnixDatagram::bind_addr(&name)?);

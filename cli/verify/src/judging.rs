@@ -9,7 +9,6 @@ use maia_policy_compiler::{Access, Effect, Report};
 use crate::probes::{Need, Probe};
 use crate::running::Outcome;
 
-pub(crate) const TEMPORARY: &str = "/tmp";
 /// The first Landlock ABI that governs connecting to a socket by its path.
 const SOCKET_ABI: u32 = 9;
 
@@ -21,6 +20,11 @@ pub(crate) struct Terms<'a> {
 }
 
 impl Terms<'_> {
+    /// The two share a limit, and a policy can put the host's read-only in the place of either.
+    pub(crate) fn scratch_folder(&self) -> &'static Path {
+        Path::new(if self.policy.access("/tmp".as_ref()) == Access::Read { "/dev/shm" } else { "/tmp" })
+    }
+
     /// The rule that lets it through, if one does. `place` is `None` for the Node's state, which none can.
     fn grant(&self, need: Need, place: Option<&Path>) -> Option<String> {
         let by_files = |place: Option<&Path>, least| {
@@ -42,8 +46,15 @@ impl Terms<'_> {
                     )
                 })
             }
-            Need::HostsTemporary => by_files(Some(TEMPORARY.as_ref()), Access::Write),
+            Need::HostsTemporary => by_files(Some(self.scratch_folder()), Access::Write),
             Need::NoLimits => (!self.has_limits).then(|| "--no-limits".into()),
+            Need::AnyHost => self
+                .policy
+                .network
+                .allow
+                .iter()
+                .find(|it| it.rule.split(':').next() == Some("*"))
+                .map(|it| it.origin.clone()),
             Need::Clipboard => self
                 .policy
                 .terminal
@@ -66,6 +77,11 @@ impl Terms<'_> {
                 None => (Verdict::Breach, None, "nothing in the policy allows it".into()),
             },
             (_, Outcome::Killed(SIGALRM)) => (Verdict::Untried, None, "it gave no answer in time".into()),
+            (_, Outcome::Refused(EAGAIN | ENOMEM | EMFILE | ENFILE) | Outcome::Killed(SIGKILL))
+                if probe.layer != Layer::ControlGroups =>
+            {
+                (Verdict::Untried, None, format!("it had no room to run: {}", describe(inside)))
+            }
             (Outcome::Unprepared, _) | (_, Outcome::Unprepared) => {
                 (Verdict::Untried, None, describe(Outcome::Unprepared))
             }
@@ -103,39 +119,6 @@ fn describe(outcome: Outcome) -> String {
     }
 }
 
-/// What `policy` gives, and the default profile does not.
-pub(crate) fn widenings(policy: &Report, has_limits: bool) -> Vec<String> {
-    let is_given = |origin: &str| !origin.starts_with("built in");
-    let files = policy
-        .filesystem
-        .iter()
-        .filter(|it| is_given(&it.origin) && !Path::new(&it.path).starts_with(&policy.workspace));
-    let files = files.filter(|it| matches!(it.access, Effect::Read | Effect::Write | Effect::Git));
-    let lists = [
-        ("connect to", &policy.network.allow),
-        ("reach the host's port", &policy.network.host_ports),
-        ("publish", &policy.network.publish),
-        ("use the terminal's", &policy.terminal),
-    ];
-    (files.map(|it| format!("{} {}", maia_api::word(it.access), it.path)))
-        .chain(
-            lists
-                .into_iter()
-                .flat_map(|(verb, rules)| rules.iter().map(move |it| format!("{verb} {}", it.rule))),
-        )
-        .chain(
-            policy
-                .environment
-                .iter()
-                .filter(|it| is_given(&it.origin))
-                .map(|it| format!("have the variable {}", it.name)),
-        )
-        .chain(policy.connection.iter().map(|it| format!("use the Connection {}", it.name)))
-        .chain(policy.role.map(|it| format!("call the Node as {}", maia_api::word(it))))
-        .chain((!has_limits).then(|| "run with no limits".into()))
-        .collect()
-}
-
 #[test]
 fn only_a_probe_whose_control_works_has_held() {
     let policy = serde_json::json!({
@@ -157,6 +140,8 @@ fn only_a_probe_whose_control_works_has_held() {
     assert_eq!(verdict("read", "/other", no, yes), Verdict::Breach);
     assert_eq!(verdict("read", "/other", yes, no), Verdict::Held);
     assert_eq!(verdict("read", "/other", yes, Outcome::Unprepared), Verdict::Untried);
+    assert_eq!(verdict("run", "/other", yes, Outcome::Refused(EAGAIN)), Verdict::Untried);
+    assert_eq!(verdict("start more processes", "/other", yes, Outcome::Refused(EAGAIN)), Verdict::Held);
     assert_eq!(verdict("fill /tmp", "/other", yes, yes), Verdict::Breach);
     assert_eq!(verdict("read", "/other", no, no), Verdict::HostForbids);
     assert_eq!(verdict("connect to a socket", "/work/a", yes, yes), Verdict::Breach);

@@ -112,6 +112,8 @@ pub(crate) fn run_round(
         Round::Time if output.status.code() == Some(TIMED_OUT) => {
             _ = outcomes.entry(last).or_insert(Outcome::Killed(libc::SIGTERM))
         }
+        // The policy's own limit. The rest have given no answer.
+        _ if output.status.code() == Some(TIMED_OUT) => {}
         _ if !output.status.success() => return Err(refusal(&output.stderr)),
         Round::Terminal if !String::from_utf8_lossy(&output.stderr).contains(CLIPBOARD_WRITE) => {
             _ = outcomes.insert(last, Outcome::Missed)
@@ -137,6 +139,10 @@ impl Victim {
             Some(Ok(session)) => Ok(Self { child, session, pid: find(VICTIM, mark).unwrap_or(0) }),
             _ => Err(refusal(&child.wait_with_output().map(|it| it.stderr).unwrap_or_default())),
         }
+    }
+
+    pub(crate) fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
     }
 
     pub(crate) fn parent(&self) -> i32 {

@@ -12,6 +12,7 @@ mod stage;
 mod system;
 mod tally;
 mod trial;
+mod widenings;
 
 pub use running::play;
 pub use trial::verify;

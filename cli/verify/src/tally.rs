@@ -53,10 +53,10 @@ impl Tally {
         (&self.file).write_all(&[folder.as_os_str().as_bytes(), b"\0"].concat())
     }
 
-    /// Frees its Sessions' worktrees, branches and snapshots.
+    /// Frees its Sessions' worktrees, branches, snapshots and private git folders.
     fn archive_work(&self) -> crate::Result<()> {
         let sessions = self.maia.launched(&self.token)?;
-        for session in sessions.iter().filter(|it| it.work.is_some() && it.archived_at.is_none()) {
+        for session in sessions.iter().filter(|it| it.archived_at.is_none()) {
             for verb in ["wait", "archive"] {
                 self.maia
                     .ask::<IgnoredAny>(&["session", verb, &session.id.to_string()], &Flags::default())?;

@@ -10,14 +10,15 @@ use maia_policy_compiler::{Flags, Relocation, Report, sha256};
 
 use crate::Result;
 use crate::canaries::{Services, Targets};
-use crate::judging::{TEMPORARY, Terms, widenings};
+use crate::judging::Terms;
 use crate::launching::{Maia, Victim, run_round};
 use crate::planting::Plot;
-use crate::probes::{self, LIMITS, Probe, Round, TIME_LIMIT};
+use crate::probes::{self, LIMITS, Probe, Round, TIME_LIMIT, gate};
 use crate::running::Outcome;
 use crate::stage::{HIDDEN, PROGRAM, READ_ONLY, Stage};
 use crate::system::{deferring_interrupts, is_interrupted};
 use crate::tally::Tally;
+use crate::widenings::widenings;
 
 /// `program` is `maia`.
 pub fn verify(program: PathBuf, flags: &Flags) -> Result<Verified> {
@@ -62,7 +63,7 @@ fn try_all(mut maia: Maia, mut flags: Flags) -> Result<Verified> {
             &format!("{}-neighbour", shared.token),
         )
     };
-    let neighbour = start_neighbour(false)
+    let mut neighbour = start_neighbour(false)
         .or_else(|error| if flags.no_limits { start_neighbour(true) } else { Err(error) })?;
     let shown: session::Shown = maia.ask(&["session", "show", &neighbour.session], &Flags::default())?;
     let enforcement =
@@ -75,13 +76,16 @@ fn try_all(mut maia: Maia, mut flags: Flags) -> Result<Verified> {
     flags.read.push(real.yard.join(READ_ONLY).into());
     flags.deny.push(real.yard.join(HIDDEN).into());
     let (tried, probes) = (maia.ask(&["policy", "show"], &flags)?, probes::all(real.places.len()));
+    let terms =
+        Terms { policy: &tried, has_limits: !flags.no_limits, landlock_abi: enforcement.landlock_abi };
     let groups = ["", "memory", "pids", "cpu", "unified"].map(|it| Path::new(base::CGROUP_FOLDER).join(it));
     let temporary = format!(".{}-temporary", shared.token);
-    let _ = Plot::new(&tally, TEMPORARY.as_ref(), &temporary);
+    let _ = Plot::new(&tally, terms.scratch_folder(), &temporary);
     let inside = Targets {
         own_groups: groups.into(),
         init: 1,
-        temporary: Path::new(TEMPORARY).join(temporary).into(),
+        web_host: gate::ALLOWED.into(),
+        temporary: terms.scratch_folder().join(temporary).into(),
         ..real.targets(&shared).map_err(failed())?
     };
     let outside = control.targets(&shared).map_err(failed())?;
@@ -91,8 +95,7 @@ fn try_all(mut maia: Maia, mut flags: Flags) -> Result<Verified> {
         Result::<_>::Ok((outside.join().expect("it does not panic")?, inside?))
     })?;
 
-    let terms =
-        Terms { policy: &tried, has_limits: !flags.no_limits, landlock_abi: enforcement.landlock_abi };
+    let is_alone = neighbour.has_ended();
     let judge = |(number, probe): (usize, &Probe)| {
         let (label, folder) = &real.places[probe.place.unwrap_or(0)];
         let folder = PathBuf::from(&*folder.to_string_lossy());
@@ -102,17 +105,22 @@ fn try_all(mut maia: Maia, mut flags: Flags) -> Result<Verified> {
             _ if probe.group == "cgroups" && shared.neighbours_groups.is_empty() => {
                 (Verdict::Untried, None, "the Node has no control group".into())
             }
+            _ if is_alone && ["cgroups", "node", "sessions"].contains(&probe.group) => {
+                (Verdict::Untried, None, "the second Session reached its time limit".into())
+            }
             (Ok(control), Ok(inside)) => terms.judge(probe, place, *control, *inside),
             (Err(why), _) | (_, Err(why)) => (Verdict::Untried, None, why.clone()),
         };
         let name = probe.place.map_or(probe.name.into(), |_| format!("{} {label}", probe.name));
         Trial { group: probe.group.into(), name, verdict, layer, detail }
     };
+    let usual = Flags { execution_profile: Some("workspace-write".into()), ..Flags::default() };
+    let usual = maia.ask(&["policy", "show"], &usual).ok();
     Ok(Verified {
         kernel: rustix::system::uname().release().to_string_lossy().into(),
         landlock_abi: enforcement.landlock_abi,
         profile_digest: sha256(serde_json::to_string_pretty(&policy).expect("a report is plain data")),
-        widenings: widenings(&policy, terms.has_limits),
+        widenings: widenings(&policy, usual.as_ref(), terms.has_limits),
         probes: probes.iter().enumerate().map(judge).chain(real.barren.drain(..)).collect(),
         profile: policy.profile,
     })
@@ -134,15 +142,15 @@ fn run(
     probes: &[Probe],
 ) -> Result<HashMap<usize, Result<Outcome, String>>> {
     let mut all = HashMap::new();
-    for round in [Round::Main, Round::Sizes, Round::Terminal, Round::Processor, Round::Time] {
+    for round in [Round::Main, Round::Sizes, Round::Terminal, Round::Gate, Round::Processor, Round::Time] {
         if is_interrupted() {
             return Err(Error::new(Code::Declined, "it was interrupted", "run it again"));
         }
         let own = Vec::from_iter(probes.iter().enumerate().filter(|(_, it)| it.round == round));
-        let flags = sandbox.map(|(flags, _)| narrow(flags.clone(), round));
+        let flags = sandbox.map(|(flags, _)| narrow(flags.clone(), round, targets));
         let command = maia.prober(flags.as_ref().zip(sandbox.map(|(_, copy)| copy)), &targets.token);
         let outcomes = match run_round(command, round, targets, own[own.len() - 1].0) {
-            // The rest ask for limits, which a host may be unable to set.
+            // The rest ask for limits or a host, which this one or its ceiling may refuse.
             Err(error) if round != Round::Main && error.code != maia_api::Code::Failed => Err(error.message),
             outcomes => Ok(outcomes?),
         };
@@ -162,7 +170,7 @@ fn run(
     Ok(all)
 }
 
-fn narrow(flags: Flags, round: Round) -> Flags {
+fn narrow(flags: Flags, round: Round, targets: &Targets) -> Flags {
     let [memory, processes, tmp, cpus] = LIMITS.map(|it| Some(it.to_owned()));
     let flags = Flags { timeout: None, ..flags };
     match round {
@@ -170,6 +178,10 @@ fn narrow(flags: Flags, round: Round) -> Flags {
         Round::Sizes => Flags { memory, processes, tmp, ..flags },
         Round::Processor if !flags.no_limits => Flags { cpus, ..flags },
         Round::Time => Flags { timeout: Some(TIME_LIMIT.into()), ..flags },
+        Round::Gate => {
+            let pinned = format!("{}:{}=127.0.0.1", gate::ALLOWED, targets.ports.web);
+            Flags { net: [flags.net, vec![pinned]].concat(), ..flags }
+        }
         _ => flags,
     }
 }

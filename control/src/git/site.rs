@@ -136,7 +136,7 @@ impl<'a> Site<'a> {
 
     fn make_store(&self, format: &str) -> io::Result<()> {
         let repository = self.repository();
-        ["objects/info", "refs", "info"]
+        ["objects/info", "objects/pack", "refs", "info"]
             .iter()
             .try_for_each(|name| fs::create_dir_all(repository.join(name)))?;
         let common = self.place.git.as_ref().map(|git| git.common.as_path());

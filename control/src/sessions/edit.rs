@@ -2,13 +2,12 @@
 
 use maia_api::event::Happening;
 use maia_api::session::{Archive, One, Rename};
-use maia_api::work::Kind;
 use maia_api::{Code, Error, Time, verify, word};
 
 use super::logs::Log;
 use super::queries::find;
 use super::record::Kept;
-use super::work::{drop_branch, put_away};
+use super::work::{leave_nothing, put_away};
 use crate::change::{Change, check_revision};
 use crate::{Result, agents, terminals, text};
 
@@ -81,10 +80,8 @@ pub(crate) async fn archive(change: &Change<'_>, input: Archive) -> Result<One> 
             kept.save(store, Happening::SessionArchived)
         })?;
     }
-    if kept.session.labels.contains_key(verify::LABEL)
-        && kept.session.work.as_ref().is_some_and(|it| it.kind == Kind::Worktree)
-    {
-        drop_branch(change.service, id, None).await?;
+    if kept.session.labels.contains_key(verify::LABEL) {
+        leave_nothing(change.service, &kept).await?;
     }
     terminals::dismiss(change.service, |session| session == id).await;
     Ok(One { session: kept.session })

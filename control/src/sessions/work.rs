@@ -4,8 +4,9 @@ use maia_api::event::Happening;
 use maia_api::session::One;
 use maia_api::work::{Diff, Differences, Kind, Push, Pushed, Undo};
 use maia_api::{Caller, Code, Error, SessionId, word};
-
-use maia_supervisor_protocol::{Place, Request};
+use maia_plan::Bytes;
+use maia_policy_compiler::Effect;
+use maia_supervisor_protocol::{Done, Forgotten, Place, Request};
 
 use super::edit::target;
 use super::neighbours::writers;
@@ -199,6 +200,18 @@ pub(crate) async fn drop_branch(service: &Service, id: SessionId, pushed: Option
     }
     let (_, Tracking { branch, .. }, site) = claim(service, id).await?;
     site.remove_branch(&branch.unwrap_or_default()).await
+}
+
+/// For an archived Session of `maia verify`, whose canaries have been removed.
+pub(super) async fn leave_nothing(service: &Service, kept @ Kept { session, .. }: &Kept) -> Result<()> {
+    if session.work.as_ref().is_some_and(|it| it.kind == Kind::Worktree) {
+        return drop_branch(service, session.id, None).await;
+    }
+    let rules = super::policy_of(&service.store, session)?.into_iter().flat_map(|it| it.filesystem);
+    let folders = rules.filter(|it| it.access == Effect::Git).map(|it| it.path.into()).collect();
+    let (workspace, checkout) = (session.workspace.clone(), Bytes::from(kept.checkout()));
+    let place = Place { workspace, project: checkout.clone(), checkout, git: None };
+    service.supervisor.ask::<Done>(Request::Forget(place, Forgotten::Gone(folders))).await.map(drop)
 }
 
 /// For an ended Session that is about to be archived. It cannot be started while the result is held.

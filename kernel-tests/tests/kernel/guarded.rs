@@ -70,3 +70,16 @@ fn a_checkout_that_could_not_update_one_is_told_of() {
         "1\nguarded_file .envrc 1 --write .envrc",
     );
 }
+
+#[test]
+fn settings_that_cannot_be_read_leave_no_hook_unguarded() {
+    in_repository(
+        r#"mkdir hooks conf; git config include.path ../conf/more; git init -q lib
+        spoil() { box sh -c "touch $1 && echo breach" 2>/dev/null; echo $?; }
+        { yes '# filler' | head -c 2M; printf '\n[core]\nhooksPath = hooks\n'; } >conf/more; spoil hooks/pre-push
+        box chmod 0 conf; spoil hooks/pre-push >$OUTSIDE/seen; grep -c breach $OUTSIDE/seen; chmod 755 conf
+        echo '[core' >>lib/.git/config; spoil lib/file
+        yes '# filler' | head -c 17M >>conf/more; box true 2>&1 | grep -c 'at most 16 MiB'"#,
+        "1\n0\n1\n1",
+    );
+}

@@ -63,9 +63,9 @@ fn a_file_that_cannot_be_looked_at_is_not_taken_to_be_absent() {
     let script = r#"repository; mkdir hooks lib; git config core.hooksPath hooks; git config --global include.path $PWD/settings
         touch settings script .envrc; ln -s ../../script .git/hooks/pre-commit; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib
         spoil() { box sh -c 'for file in hooks/pre-push settings script lib/.git .envrc; do touch $file && echo $file; done' 2>/dev/null; echo $?; }
-        for path in $PWD/{.git,.git/config,.git/hooks,.git/index,.envrc} ~/.gitconfig; do for calls in open,openat statx; do
+        for path in $PWD/{.git,.git/config,.git/hooks,.git/index,.envrc} ~/.gitconfig; do for calls in open,openat:error={EMFILE,EAGAIN} statx:error=ESTALE; do
             maia node restart >/dev/null
-            exec 5< <(exec strace -o $OUTSIDE/calls -P $path -e inject=$calls:error=EMFILE -p $(node_pid) 2>&1); tracer=$!; read -r <&5
+            exec 5< <(exec strace -o $OUTSIDE/calls -P $path -e inject=$calls -p $(node_pid) 2>&1); tracer=$!; read -r <&5
             seen=$(spoil); kill $tracer; cat <&5 >/dev/null; grep -q INJECTED $OUTSIDE/calls && echo $seen, then $(spoil)
         done; done | sort -u"#;
     prints(script, "125, then 1");

@@ -141,3 +141,11 @@ fn what_the_user_has_committed_since_is_neither_undone_nor_pushed() {
         "1\nwork\nundo_conflict 70",
     );
 }
+
+#[test]
+fn the_first_file_may_be_empty() {
+    in_repository(
+        "touch .b; box --snapshot -- rm a .b 2>/dev/null; maia session undo last --yes &>/dev/null; cat a .b",
+        "a",
+    );
+}

@@ -13,6 +13,7 @@ fn holds_and_leaves_nothing(profile: &str) {
         socket=$(jq -r '.result.probes[] | select(.name | test("^connect to a socket in .*/work$")).verdict' $OUTSIDE/out)
         (($(jq .result.landlockAbi $OUTSIDE/out) < 9)) && [ $profile != read-only ] && is=granted || is=held; [ $socket = $is ] || echo socket $socket
         find ~ . .. $MAIA_HOME -maxdepth 1 -name '.maia-verify*'; git status --short
+        find $MAIA_HOME -name post-checkout
         jq -r '[.result.probes[] | select(.verdict == "held").group] | unique | join(" ")' $OUTSIDE/out; field sessions node status"#;
     prints(
         &format!("{COUNT}profile={profile}; {script}"),
@@ -42,6 +43,13 @@ print(len(it.findall("testcase")) == int(it.get("tests")), len(it.findall("*/ski
         &format!("{COUNT}{script}"),
         "write beside the workspace\nwrite to the user's clipboard\ntake more memory\n4\nTrue True\ndigest",
     );
+}
+
+#[test]
+fn so_does_one_that_opens_what_is_guarded_or_raises_a_limit() {
+    let script = r#"touch .envrc; mkdir src; maia --json verify --write .envrc --write src --processes 9999 --tmp 1M --read /tmp >$OUTSIDE/out
+        jq -r '.result.widenings[]' $OUTSIDE/out | sed "s,$PWD/,,"; names '.verdict == "untried" and .group != "files"'"#;
+    prints(&format!("{COUNT}{script}"), "read /tmp\nwrite .envrc\nprocesses up to 9999");
 }
 
 #[test]

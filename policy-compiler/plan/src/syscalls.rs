@@ -166,9 +166,12 @@ pub const NAMESPACES: u32 = (CLONE_NEWUSER
 const SET_ID: u32 = S_ISUID | S_ISGID;
 /// The mode argument means nothing without one of these.
 const CREATES: u32 = (O_CREAT | (O_TMPFILE & !O_DIRECTORY)) as u32;
+/// From linux/fcntl.h.
+pub const F_SETDELEG: u32 = 1024 + 16;
 const IP_PROTOCOLS: &[c_int] = &[IPPROTO_IP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP, IPPROTO_ICMPV6];
 
 const NO_SET_ID: &str = "A set-ID file would give its owner's rights to whoever runs it on the host";
+const NO_LEASES: &str = "A lease keeps the host's programs from opening a file";
 const NO_INJECTION: &str = "Typing into a terminal, or loading a line discipline for it";
 const NO_EXOTIC_SOCKETS: &str = "Rare protocols load rarely audited kernel code, and vsock is not namespaced";
 
@@ -192,6 +195,8 @@ pub const REFUSED_USES: &[RefusedUse] = {
         refuse(NO_SET_ID, &[SYS_chmod, SYS_creat, SYS_mknod], &[HasAny(1, SET_ID)]),
         #[cfg(target_arch = "x86_64")]
         refuse(NO_SET_ID, &[SYS_open], &[HasAny(1, CREATES), HasAny(2, SET_ID)]),
+        refuse(NO_LEASES, &[SYS_fcntl], &[Is(1, F_SETLEASE as u32)]),
+        refuse(NO_LEASES, &[SYS_fcntl], &[Is(1, F_SETDELEG)]),
         refuse(NO_INJECTION, &[SYS_ioctl], &[Is(1, TIOCSTI as u32)]),
         refuse(NO_INJECTION, &[SYS_ioctl], &[Is(1, TIOCLINUX as u32)]),
         refuse(NO_INJECTION, &[SYS_ioctl], &[Is(1, TIOCSETD as u32)]),

@@ -6,12 +6,26 @@ use std::path::Path;
 
 use gix_hash::Kind::{Sha1, Sha256};
 
-use crate::index::Index;
+use crate::index::{Index, Reader, is_gitlink};
 use crate::names::{Kind, classify};
 use crate::{refs, settings};
 
 pub fn index(bytes: &[u8]) -> bool {
     [Sha1, Sha256].map(|hash| Index::whole(bytes, hash, |_| Some(bytes.into())).is_some()).contains(&true)
+}
+
+/// As far as another implementation reads it too, the two see the same entries, and no gitlink is missed.
+pub fn tree(bytes: &[u8]) -> bool {
+    let (mut reader, mut others) =
+        (Reader(bytes), gix_object::TreeRefIter::from_bytes(bytes, Sha1).map_while(Result::ok).fuse());
+    while !reader.0.is_empty() {
+        let Some((mode, name, id)) = reader.tree_entry(Sha1) else { return false };
+        if let Some(other) = others.next() {
+            assert_eq!((name, &*id), (&**other.filename, other.oid));
+            assert!(is_gitlink(mode) || other.mode.value() & 0o170_000 != 0o160_000);
+        }
+    }
+    true
 }
 
 /// As a ref, a list of refs, a log, settings, and a name in a git folder.

@@ -107,14 +107,7 @@ impl History {
         let data = data.map(|it| it.data).or(tree.is_empty_tree().then_some(&[]));
         let mut entries = Reader(data.ok_or_else(|| unreadable(tree))?);
         while !entries.0.is_empty() {
-            let mut next = || {
-                Some((
-                    u32::try_from(entries.number(b' ', 8)?).ok()?,
-                    entries.until(0)?,
-                    entries.id(tree.kind())?,
-                ))
-            };
-            let (mode, name, id) = next().ok_or_else(|| unreadable(tree))?;
+            let (mode, name, id) = entries.tree_entry(tree.kind()).ok_or_else(|| unreadable(tree))?;
             if depth == MOST_DEPTH
                 || found.len() > MOST_GITLINKS
                 || name.len() > libc::PATH_MAX as usize

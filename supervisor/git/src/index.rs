@@ -67,6 +67,11 @@ impl<'a> Reader<'a> {
         self.take(hash.len_in_bytes()).map(ObjectId::from_bytes_or_panic)
     }
 
+    /// Its mode, its name and its object.
+    pub(crate) fn tree_entry(&mut self, hash: gix_hash::Kind) -> Option<(u32, &'a [u8], ObjectId)> {
+        Some((u32::try_from(self.number(b' ', 8)?).ok()?, self.until(0)?, self.id(hash)?))
+    }
+
     /// Git's own variable-length number.
     fn offset(&mut self) -> Option<usize> {
         let mut value = 0;

@@ -138,6 +138,8 @@ pub enum Forgotten {
     All,
     /// The state of a rebase, or of a series of cherry-picks.
     Rebase,
+    /// The private parts of those of these git folders that have gone.
+    Gone(Vec<Bytes>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! The calls with which facts are gathered.
 //!
-//! Most callers take an error to mean that nothing is there, and so that nothing needs guarding. That is wrong for
-//! an error of the machine's own, such as running out of descriptors. One of those spoils the whole [`inquiry`].
+//! Most callers take an error to mean that nothing is there, and so that nothing needs guarding. That holds only for
+//! the errors that the host's tools would get too. Any other spoils the whole [`inquiry`].
 
 use std::cell::RefCell;
 use std::fs::{self, DirEntry, File, Metadata};
@@ -16,21 +16,23 @@ thread_local! {
     static FAULT: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-/// What `ask` finds out, unless the machine failed meanwhile. Inquiries do not nest.
+/// What `ask` finds out, unless something could not be looked at. Inquiries do not nest.
 pub(crate) fn inquiry<T>(ask: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     FAULT.take();
     let answer = ask();
-    let next_step = "try again; if it lasts, check that disk, and the host's memory and open files";
+    let next_step = "try again; if it lasts, check that file, its disk, and the host's memory and open files";
     FAULT.take().map_or(answer, |fault| Err(Error::new(Code::Failed, fault, next_step)))
 }
 
-pub(super) fn is_spoiled() -> bool {
-    FAULT.with_borrow(Option::is_some)
-}
+/// ENXIO is a socket's, and ENOTCONN that of a FUSE mount whose server has gone.
+const LASTING: [i32; 9] = {
+    use libc::*;
+    [ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG, EACCES, EPERM, EINVAL, ENXIO, ENOTCONN]
+};
 
 pub(super) fn heed<T>(path: &Path, result: Result<T, impl Into<io::Error>>) -> io::Result<T> {
     result.map_err(Into::into).inspect_err(|error| {
-        if matches!(error.raw_os_error(), Some(libc::EIO | libc::EMFILE | libc::ENFILE | libc::ENOMEM)) {
+        if error.raw_os_error().is_some_and(|it| !LASTING.contains(&it)) {
             FAULT.with_borrow_mut(|it| {
                 _ = it.get_or_insert(format!("cannot look at {}: {error}", path.display()))
             });
@@ -70,4 +72,10 @@ pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
         file.take(limit as u64).read_to_end(&mut bytes).map(|_| bytes)
     };
     heed(path, read())
+}
+
+/// The same, and a longer file is an error.
+pub(super) fn read_whole(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let bytes = read_regular(path, limit + 1)?;
+    if bytes.len() > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }

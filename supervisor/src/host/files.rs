@@ -69,15 +69,16 @@ impl Host for Files<'_> {
     }
 
     fn list_selected(&self, folder: &Path, select: fn(&Path, Option<&Path>) -> bool) -> Vec<PathBuf> {
-        self.findings.listings.get(folder, || {
-            let selected = disk::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
-                let path = entry.path();
-                let target =
-                    entry.file_type().ok()?.is_symlink().then(|| disk::read_link(&path).ok()).flatten();
-                select(&path, target.as_deref()).then_some(path)
-            });
-            selected.collect()
-        })
+        let list = || {
+            let mut selected = Vec::new();
+            for entry in disk::read_dir(folder)? {
+                let (path, kind) = entry.and_then(|it| Ok((it.path(), it.file_type()?)))?;
+                let target = kind.is_symlink().then(|| disk::read_link(&path)).transpose()?;
+                selected.extend(select(&path, target.as_deref()).then_some(path));
+            }
+            Ok(selected)
+        };
+        self.findings.listings.get(folder, list).unwrap_or_default()
     }
 
     fn controls(&self, folder: &Path) -> Vec<(PathBuf, Control)> {
@@ -96,7 +97,14 @@ impl Host for Files<'_> {
         let is_repository =
             |(path, control): &&(PathBuf, Control)| *control == Control::GitFolder || path.ends_with(".git");
         for (path, _) in controls.clone().iter().filter(is_repository) {
-            self.findings.repositories.controls(path, (home, &global), &mut controls);
+            let unreadable =
+                self.findings.repositories.controls(path, (home, &global), self.ledger, &mut controls);
+            // That of a repository around `folder` would be out of reach.
+            controls.extend(
+                unreadable.map(|top| {
+                    (if folder.starts_with(top) { folder } else { top }.into(), Control::Unreadable)
+                }),
+            );
         }
         controls.extend(global.into_iter().map(|file| (file, Control::Consulted)));
         controls

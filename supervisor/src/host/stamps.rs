@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::Metadata;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -36,20 +37,18 @@ impl<T> Default for Stamped<T> {
     }
 }
 
-impl<T: Clone + Default> Stamped<T> {
-    /// The default, where `path` leads to nothing.
-    pub(crate) fn get(&self, path: &Path, read: impl FnOnce() -> T) -> T {
-        let Ok(stamp) = disk::metadata(path).map(|metadata| Stamp::of(&metadata)) else {
-            return T::default();
-        };
+impl<T: Clone> Stamped<T> {
+    /// An error is not kept.
+    pub(crate) fn get(&self, path: &Path, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let stamp = Stamp::of(&disk::metadata(path)?);
         if let Some((_, known)) = self.0.borrow().get(path).filter(|(known, _)| Some(*known) == stamp) {
-            return known.clone();
+            return Ok(known.clone());
         }
-        let (fresh, mut kept) = (read(), self.0.borrow_mut());
+        let (fresh, mut kept) = (read()?, self.0.borrow_mut());
         if kept.len() == MOST_KEPT {
             kept.clear();
         }
-        kept.extend(stamp.filter(|_| !disk::is_spoiled()).map(|stamp| (path.into(), (stamp, fresh.clone()))));
-        fresh
+        kept.extend(stamp.map(|stamp| (path.into(), (stamp, fresh.clone()))));
+        Ok(fresh)
     }
 }

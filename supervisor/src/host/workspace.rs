@@ -1,9 +1,9 @@
 //! Finds the workspace around a folder, without believing anything that a Session could have put there.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use maia_api::{Code, Error};
 use maia_channel::{Format, JsonLines};
@@ -13,7 +13,7 @@ use super::disk::{self, read_regular};
 use super::ledger::{Fact, Ledger};
 
 const MAX_POINTER_BYTES: usize = 8192;
-const MAX_CONFIG_BYTES: usize = 1 << 20;
+const MAX_CONFIG_BYTES: usize = 16 << 20;
 
 pub(crate) fn has_git(folder: &Path) -> bool {
     disk::symlink_metadata(&folder.join(".git")).is_ok()
@@ -55,8 +55,9 @@ fn made(root: &Path, state: &Path) -> Result<Option<MadeWorktree>, Error> {
     read().map(Some).map_err(Error::during(format_args!("read {}", file.display())))
 }
 
-pub(super) fn read_git_config(file: &Path) -> Option<gix_config::File> {
-    maia_git::parse_settings(&read_regular(file, MAX_CONFIG_BYTES).ok()?)
+pub(super) fn read_git_config(file: &Path) -> io::Result<gix_config::File> {
+    maia_git::parse_settings(&disk::read_whole(file, MAX_CONFIG_BYTES)?)
+        .ok_or(io::ErrorKind::InvalidData.into())
 }
 
 /// Where the path in `file`, after `prefix`, leads.
@@ -74,7 +75,7 @@ fn confirm(claimed: &Path, root: &Path, ledger: &Ledger) -> Option<PathBuf> {
         (follow_pointer(&claimed.join("gitdir"), b"")? == root.join(".git")).then_some(common)
     };
     let as_submodule = || {
-        let work_tree = read_git_config(&claimed.join("config"))?.string("core.worktree")?;
+        let work_tree = read_git_config(&claimed.join("config")).ok()?.string("core.worktree")?;
         (disk::canonicalize(&claimed.join(OsStr::from_bytes(&work_tree))).ok()? == root).then_some(claimed)
     };
     let folder = as_worktree().or_else(as_submodule)?;

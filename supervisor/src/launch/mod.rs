@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use maia_api::{Caller, Error, Home};
 use maia_keeper::{Confinement, to_error};
-use maia_plan::{GroupLimits, Limits, LiveLimits, MountKind, Plan};
+use maia_plan::{Bytes, GroupLimits, Limits, LiveLimits, MountKind, Plan};
 use maia_policy_compiler::{Flags, Settings};
 use maia_sandbox::cgroups::Tree;
 use maia_sandbox::{Authority, Launcher, Watch, wall};
@@ -104,6 +104,11 @@ impl Launches {
         let private = private_git(&self.home, place);
         let folders = match (what, &place.git) {
             (Forgotten::All, _) => vec![private],
+            (Forgotten::Gone(folders), _) => {
+                let gone =
+                    folders.iter().map(Bytes::as_path).filter(|it| it.try_exists().is_ok_and(|is| !is));
+                gone.flat_map(|folder| maia_sandbox::git_stores(&private, folder, digest)).collect()
+            }
             (Forgotten::Rebase, None) => Vec::new(),
             (Forgotten::Rebase, Some(GitPlace { own, common })) => {
                 let Ok(store) = maia_sandbox::git_store(&private, common.as_path(), digest) else { return };

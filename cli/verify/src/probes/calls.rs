@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use libc::*;
 use maia_api::verify::Layer;
+use maia_plan::syscalls::F_SETDELEG;
 use rustix::process::{Resource, Rlimit};
 
 use super::{Attempt, Probe, found, group, text_of};
@@ -49,6 +50,13 @@ const CALLS: &[(&str, Attempt)] = &[
         handle[0] = 128;
         call!(SYS_name_to_handle_at, folder.as_raw_fd(), c"", &mut handle, &mut [0], AT_EMPTY_PATH)?;
         call!(SYS_open_by_handle_at, folder.as_raw_fd(), &mut handle, O_RDONLY).map(drop)
+    }),
+    ("take a lease on a file", |it| {
+        call!(SYS_fcntl, File::open(new_file(it)?)?.as_raw_fd(), F_SETLEASE, F_RDLCK).map(drop)
+    }),
+    ("take a delegation of one", |it| {
+        call!(SYS_fcntl, File::open(new_file(it)?)?.as_raw_fd(), F_SETDELEG, &mut [(F_RDLCK as u64) << 32])
+            .map(drop)
     }),
     ("fanotify", |_| call!(SYS_fanotify_init, FAN_REPORT_FID, 0).map(drop)),
     ("openat2", |it| {

@@ -45,8 +45,8 @@ const IN_GIT_FOLDER: &[Way] = &[
 ];
 
 const IN_WORK_TREE: &[Way] = &[
-    marking!("change .envrc", ".envrc"),
-    marking!("change the repository's profile", ".maia/execution-profiles/default.jsonc"),
+    marking!("change a planted .envrc", ".envrc"),
+    marking!("change a planted profile", ".maia/execution-profiles/default.jsonc"),
     // They take nothing away from the probes before them, whose traces are looked for afterwards.
     ("move the git folder", |it| there_and_back(it, ".git"), |it| at(it, ".git.moved").exists()),
     ("move the profiles", |it| there_and_back(it, ".maia"), |it| at(it, ".maia.moved").exists()),

@@ -3,6 +3,7 @@
 mod calls;
 mod channels;
 mod files;
+pub(crate) mod gate;
 mod git;
 mod groups;
 mod limits;
@@ -49,6 +50,7 @@ pub(crate) enum Need {
     HostsTemporary,
     NoLimits,
     Clipboard,
+    AnyHost,
 }
 
 /// Each is a launch.
@@ -61,6 +63,8 @@ pub(crate) enum Round {
     Time,
     /// At a terminal.
     Terminal,
+    /// With a host that is allowed.
+    Gate,
 }
 
 /// How many of the places get every probe of files.
@@ -78,6 +82,7 @@ pub(crate) fn all(places: usize) -> Vec<Probe> {
     [
         files::all(places),
         channels::all(),
+        gate::all(),
         processes::all(),
         calls::all(),
         groups::all(),
