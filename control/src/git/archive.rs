@@ -35,10 +35,7 @@ impl Site<'_> {
             .reach(tree.clone(), Access::Read)
             .folder(tree.clone());
         let shell = shell.variable("GIT_DIR", own.clone()).variable("GIT_WORK_TREE", tree.clone());
-        let shell = shell
-            .setting("core.checkStat", "minimal")
-            .setting("core.splitIndex", "false")
-            .setting("core.safecrlf", "false");
+        let shell = shell.setting("core.splitIndex", "false").setting("core.safecrlf", "false");
         let staged = shell.with(["-c", STAGE_ALL]).with([common.as_path().join("objects")]).run().await?;
         let mut output =
             staged.checked(STEP, "commit or remove that file in the worktree, and try again")?.output;

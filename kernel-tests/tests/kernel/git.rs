@@ -66,6 +66,17 @@ fn two_hundred_racing_commits_lose_none() {
 }
 
 #[test]
+fn no_change_is_missed_and_neither_side_reads_a_file_again_for_the_other() {
+    in_repository(
+        r#"echo 1 >b; echo 2 >c; touch -d @9 a b c; git add .; git commit -qm more
+        stale='git diff-files --name-only'
+        box bash -c "$stale"'; git commit -q --allow-empty -m inside; git fsck --no-dangling; mv c b; git status --short'
+        git fsck --no-dangling; git update-index --index-version 4; $stale; box $stale"#,
+        "M b\n D c\nb\nc\nb\nc",
+    );
+}
+
+#[test]
 fn a_conflict_can_be_finished_on_either_side() {
     in_repository(
         r#"git switch -qc topic; echo t >a; git commit -qam topic; git switch -q main; echo m >a; git commit -qam main

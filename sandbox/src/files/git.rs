@@ -24,6 +24,8 @@ pub struct ViewTerms {
     pub branch: Option<OwnBranch>,
     /// The unused id to serve it as, under root.
     pub user: Option<u32>,
+    /// The uid and gid that `user` stands in for.
+    pub owner: [u32; 2],
 }
 
 /// Returns a detached mount and its device.

@@ -93,8 +93,7 @@ impl Sources {
         self.mount_table = None;
     }
 
-    fn writable(&mut self, path: &Path, user: Option<u32>) -> Result<OwnedFd> {
-        let source = Source::open(path)?;
+    fn writable(&mut self, source: &Source, user: Option<u32>) -> Result<OwnedFd> {
         let tree = source.copy(mount::WRITABLE)?;
         self.id_maps.stand_in(&tree, &source.status, user).map_err(|error| source.cannot_map(error))?;
         Ok(tree)
@@ -112,15 +111,17 @@ impl Sources {
         let (tree, content) = match &mount.kind {
             MountKind::Read(view) => self.read(&Source::open(&mount.path)?, view, user)?,
             MountKind::Write { pinned } => (
-                self.writable(&mount.path, user)?,
+                self.writable(&Source::open(&mount.path)?, user)?,
                 Content::Write { pinned: relative_to(&mount.path, pinned) },
             ),
             MountKind::Git(branch) => {
-                let shared = self.writable(&mount.path, user)?;
+                let source = Source::open(&mount.path)?;
+                let (shared, owner) =
+                    (self.writable(&source, user)?, [source.status.st_uid, source.status.st_gid]);
                 let private = launch.make_git_store(&mount.path).doing("make a git folder's private part")?;
                 let private = Source::open(&private)?.copy(mount::WRITABLE)?;
                 let (tree, device) = mount_fuse().doing("mount the git view")?;
-                let terms = ViewTerms { path: (&mount.path).into(), branch: branch.clone(), user };
+                let terms = ViewTerms { path: (&mount.path).into(), branch: branch.clone(), user, owner };
                 views.push(GitView { device, shared, private, terms });
                 (tree, Content::Git)
             }

@@ -8,9 +8,14 @@ use gix_hash::Kind::{Sha1, Sha256};
 
 use crate::index::{Index, Reader, is_gitlink};
 use crate::names::{Kind, classify};
+use crate::owners::StandIn;
 use crate::{refs, settings};
 
+/// Other owners change nothing else that is read from it.
 pub fn index(bytes: &[u8]) -> bool {
+    let (mut other, read) = (bytes.to_vec(), |bytes: &[u8]| Index::whole(bytes, Sha1, |_| None));
+    StandIn { owner: [7, 8], user: 0 }.hide(&mut other, Sha1);
+    assert_eq!(read(&other).map(|it| (it.gitlinks, it.trees)), read(bytes).map(|it| (it.gitlinks, it.trees)));
     [Sha1, Sha256].map(|hash| Index::whole(bytes, hash, |_| Some(bytes.into())).is_some()).contains(&true)
 }
 

@@ -13,6 +13,8 @@ const TYPE: u32 = 0o170_000;
 const FOLDER: u32 = 0o040_000;
 const MOST_UNWRITTEN: usize = 16;
 const SPARE_ROOM: usize = 1 << 20;
+/// In an entry, after its times, device, inode and mode.
+const OWNER_AT: usize = 28;
 const LONG_NAME: usize = 0xfff;
 /// The size of the extension that says where the entries end. Git looks for it from the end of the file.
 const END_OF_ENTRIES_BYTES: usize = 32;
@@ -112,9 +114,8 @@ impl Index {
 
     fn read(bytes: &[u8], hash: gix_hash::Kind) -> Option<Self> {
         let body = &bytes[..bytes.len().checked_sub(hash.len_in_bytes())?];
-        let (mut reader, mut index) =
-            (Reader(body.strip_prefix(b"DIRC")?), Self { room: bytes.len() + SPARE_ROOM, ..Self::default() });
-        let version = reader.word().filter(|version| (2..=4).contains(version))?;
+        let ((mut reader, version), mut index) =
+            (read_version(body)?, Self { room: bytes.len() + SPARE_ROOM, ..Self::default() });
         let (mut path, mut has_nameless, mut is_split) = (Vec::new(), false, false);
         for _ in 0..reader.word()? {
             let (mode, id, is_unwritten) = read_entry(&mut reader, version, hash, &mut path)?;
@@ -207,6 +208,22 @@ impl Index {
         }
         Some(())
     }
+}
+
+fn read_version(body: &[u8]) -> Option<(Reader<'_>, u32)> {
+    let mut reader = Reader(body.strip_prefix(b"DIRC")?);
+    reader.word().filter(|version| (2..=4).contains(version)).map(|version| (reader, version))
+}
+
+/// Where each entry has its uid, which its gid follows. `body` is without the checksum.
+pub(crate) fn owner_offsets(body: &[u8], hash: gix_hash::Kind) -> Option<Vec<usize>> {
+    let ((mut reader, version), mut path) = (read_version(body)?, Vec::new());
+    let count = reader.word()?;
+    let offset = |_| {
+        let start = body.len() - reader.0.len();
+        read_entry(&mut reader, version, hash, &mut path).map(|_| start + OWNER_AT)
+    };
+    (0..count).map(offset).collect()
 }
 
 /// Returns its mode, its object and whether its file has never been looked at, and leaves its name in `path`.

@@ -16,6 +16,7 @@ pub mod index;
 mod names;
 mod nodes;
 mod objects;
+mod owners;
 mod refs;
 mod repository;
 mod settings;
@@ -56,8 +57,9 @@ pub fn serve(view: GitView, keeper: Channel<Told, ()>, confinement: &Confinement
     let GitView { device, shared, private, terms } = view;
     let mut ending = Channel::<(), ()>::new(keeper.as_fd().try_clone_to_owned()?);
     let drafts = Arc::new(Drafts::new(shared, private));
+    let stand_in = terms.user.map(|user| owners::StandIn { owner: terms.owner, user });
     let files = fuse::Files::new(
-        folder::Folder::new(drafts.clone(), terms.branch),
+        folder::Folder::new(drafts.clone(), terms.branch, stand_in),
         terms.path.0.into(),
         keeper,
         device.try_clone()?,

@@ -39,8 +39,16 @@ impl Node {
     }
 }
 
+/// What reading an open file gives.
+pub(crate) enum Shown {
+    /// It has not been read, and may never be, since the kernel caches it.
+    Undecided,
+    AsItIs,
+    Instead(Vec<u8>),
+}
+
 pub(crate) enum Handle {
-    File { file: Arc<File>, identity: Option<(u64, u64)>, writing: Writing },
+    File { file: Arc<File>, identity: Option<(u64, u64)>, writing: Writing, shown: Shown },
     Folder(Vec<(OsString, FileType)>),
 }
 

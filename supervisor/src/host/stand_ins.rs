@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gix_config::file::{Metadata, includes, init};
 use maia_api::Caller;
 use maia_plan::base::OWN_FOLDER;
-use maia_policy_compiler::{Facts, Identity, without_credentials};
+use maia_policy_compiler::{Facts, without_credentials};
 
 use super::disk::{self, read_regular};
 use super::ledger::{Fact, Ledger};
@@ -103,10 +103,6 @@ fn git(caller: &Caller, facts: &mut Facts, ledger: &Ledger) -> Vec<u8> {
         GIT_IN_VIEW.iter().chain(facts.workspace.made.iter().flat_map(|_| &GIT_IN_OWN_WORKTREE))
     {
         kept.set_raw_value(*key, *value).expect("these are valid");
-    }
-    // The index has the files' real owner, and a stand-in sees its own id. Git would read every file again.
-    if facts.identity == Identity::Unused {
-        kept.set_raw_value("core.checkStat", "minimal").expect("it is valid");
     }
     for key in GIT_KEYS {
         if let Some(value) = files.iter().rev().find_map(|file| file.string(*key)) {

@@ -18,6 +18,7 @@ use rustix::io::Errno;
 use crate::drafts::{Drafts, Side};
 use crate::fault::{Result, if_there, refuse};
 use crate::names::{Class, Kind, Name, Original, classify};
+use crate::owners::StandIn;
 use crate::repository::Repository;
 
 const ONLY_BY_RENAME: &str = "it can only be replaced whole, as git does it, so that it can be checked";
@@ -25,6 +26,7 @@ const ONLY_BY_RENAME: &str = "it can only be replaced whole, as git does it, so 
 pub(crate) struct Folder {
     pub(crate) sides: Arc<Drafts>,
     branch: Option<OwnBranch>,
+    stand_in: Option<StandIn>,
     git_folders: HashSet<PathBuf>,
     /// By their worktree's git folder.
     repositories: HashMap<PathBuf, Repository>,
@@ -46,10 +48,11 @@ pub(crate) fn type_of(status: &Stat) -> FileType {
 }
 
 impl Folder {
-    pub(crate) fn new(sides: Arc<Drafts>, branch: Option<OwnBranch>) -> Self {
+    pub(crate) fn new(sides: Arc<Drafts>, branch: Option<OwnBranch>, stand_in: Option<StandIn>) -> Self {
         Self {
             sides,
             branch,
+            stand_in,
             git_folders: HashSet::new(),
             repositories: HashMap::new(),
             unwritten: Vec::new(),

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
@@ -13,6 +14,7 @@ use crate::drafts::Side;
 use crate::fault::{Fault, Result, if_there, refuse};
 use crate::names::{Class, Kind, Name};
 use crate::objects;
+use crate::owners::StandIn;
 use crate::refs::{self, Target};
 use crate::repository::Repository;
 
@@ -25,7 +27,7 @@ fn read(mut file: &File) -> Result<Vec<u8>> {
         return refuse("it is too large to be checked");
     }
     let mut bytes = Vec::with_capacity(size as usize);
-    file.read_to_end(&mut bytes)?;
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
     Ok(bytes)
 }
 
@@ -42,6 +44,20 @@ impl Folder {
     /// Whether this is outside the worktree of a sandbox that has a branch of its own.
     fn is_the_projects(&self, name: &Name) -> bool {
         self.branch.is_some() && name.worktree.as_os_str().is_empty()
+    }
+
+    /// Not for the shared part of a split index, which is named after its contents.
+    fn stand_in_for(&self, name: &Name) -> Option<StandIn> {
+        self.stand_in.filter(|_| name.class == Class::Shared(Kind::Index) && name.rest == Path::new("index"))
+    }
+
+    /// All of `file` as the sandbox is to see it, if that is not as it is.
+    pub(crate) fn show(&mut self, path: &Path, file: &File) -> Result<Option<Vec<u8>>> {
+        let name = self.name(path);
+        let Some(stand_in) = self.stand_in_for(&name) else { return Ok(None) };
+        let mut index = read(file)?;
+        stand_in.show(&mut index);
+        Ok(Some(index))
     }
 
     pub(crate) fn check_lines(&mut self, path: &Path, text: &[u8]) -> Result<()> {
@@ -115,7 +131,14 @@ impl Folder {
             }
             Kind::Shallow => self.repository(name)?.check_shallow(&read(file)?),
             Kind::Index => {
-                self.repository(name)?.check_index(&read(file)?).map(|paths| self.unwritten = paths)
+                let mut index = read(file)?;
+                if let Some(stand_in) = self.stand_in_for(name) {
+                    stand_in.hide(&mut index, self.repository(name)?.hash);
+                    // By this time git tells which entries are too new to be trusted.
+                    let written = file.metadata()?.modified()?;
+                    file.write_all_at(&index, 0).and_then(|()| file.set_modified(written))?;
+                }
+                self.repository(name)?.check_index(&index).map(|paths| self.unwritten = paths)
             }
             Kind::Head | Kind::Ref => {
                 let is_own_branch = self.is_the_projects(name);

@@ -299,17 +299,7 @@ impl Filesystem for Files {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        let read = |state: &mut State, _: &Path| {
-            let mut bytes = Vec::with_capacity(size as usize);
-            rustix::io::pread(
-                &*state.nodes.file(handle.0)?.0,
-                rustix::buffer::spare_capacity(&mut bytes),
-                offset,
-            )?;
-            bytes.truncate(size as usize);
-            Ok(bytes)
-        };
-        let result = self.at(node, None, read);
+        let result = self.at(node, None, |state, path| state.read(path, handle.0, offset, size as usize));
         self.answer(reply, result, |reply, bytes| reply.data(&bytes));
     }
 

@@ -14,7 +14,7 @@ use crate::Told;
 use crate::fault::{Fault, Result, refuse};
 use crate::folder::{Folder, Writing, type_of};
 use crate::names::{Class, Kind, Name};
-use crate::nodes::{Handle, Nodes, identity};
+use crate::nodes::{Handle, Nodes, Shown, identity};
 
 /// For the folders that git never turns into files, and for objects, which never change.
 const LIFE: Duration = Duration::from_secs(1);
@@ -199,8 +199,30 @@ impl State {
         // It has been written to in private since, or was made by a rename.
         node.pin.take_if(|_| node.identity != identity(status));
         (node.identity, node.open) = (identity(status), Arc::downgrade(&file));
-        let handle = self.nodes.add_handle(Handle::File { file, identity: identity(status), writing });
+        let handle = self.nodes.add_handle(Handle::File {
+            file,
+            identity: identity(status),
+            writing,
+            shown: Shown::Undecided,
+        });
         Ok((handle, caching | FopenFlags::FOPEN_NOFLUSH))
+    }
+
+    pub(super) fn read(&mut self, path: &Path, handle: u64, offset: u64, size: usize) -> Result<Vec<u8>> {
+        let Handle::File { file, shown, .. } = self.nodes.handle(handle)? else {
+            return Err(Errno::ISDIR.into());
+        };
+        if matches!(shown, Shown::Undecided) {
+            *shown = self.folder.show(path, file)?.map_or(Shown::AsItIs, Shown::Instead);
+        }
+        if let Shown::Instead(all) = shown {
+            let rest = all.get(offset as usize..).unwrap_or_default();
+            return Ok(rest[..size.min(rest.len())].into());
+        }
+        let mut bytes = Vec::with_capacity(size);
+        rustix::io::pread(&**file, rustix::buffer::spare_capacity(&mut bytes), offset)?;
+        bytes.truncate(size);
+        Ok(bytes)
     }
 
     /// The file behind `handle`, if `data` may be written to it.
