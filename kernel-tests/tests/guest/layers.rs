@@ -8,7 +8,7 @@ type Case = (&'static str, &'static [&'static str], &'static [&'static str]);
 const CASES: [Case; 14] = [
     (
         "Landlock",
-        &[],
+        &["connect to a socket in a read-only part"],
         &["read outside", "write outside", "write in a read-only part", "signal a host process"],
     ),
     (
@@ -89,8 +89,7 @@ fn try_all(cases: &[Case]) {
                 r#"MAIA_NODE_WITHOUT={layers} maia --json verify >$OUTSIDE/out; echo {layers} $?
                 jq -r --argjson wanted {wanted:?} '$wanted[] as $name | first(.result.probes[] | select(.name == $name)) | "\(.name): \(.verdict)"' $OUTSIDE/out"#
             ),
-            format!("{layers} {}\n{}", if breached.is_empty() { 0 } else { 1 }, String::from_iter(verdicts))
-                .trim_end(),
+            format!("{layers} 1\n{}", String::from_iter(verdicts)).trim_end(),
         );
     };
     // Every case is run, since the build takes minutes.
