@@ -88,11 +88,9 @@ impl<'a> Stage<'a> {
             named.filter(|it| it.path == policy.workspace || !it.origin.starts_with("built in")),
         );
         named.sort_by_key(|it| (it.path != policy.workspace, it.access != Effect::Deny));
-        let named = named.iter().map(|it| {
-            (
-                format!("in {}", it.path),
-                if it.path == policy.workspace { workspace.into() } else { PathBuf::from(&it.path) },
-            )
+        let named = named.iter().map(|it| match it.path == policy.workspace {
+            true => ("in the workspace".into(), workspace.into()),
+            false => (format!("in {}", it.path), PathBuf::from(&it.path)),
         });
         let most = stage.places.len() + usual.len() + MOST_NAMED;
         for (label, parent) in usual.into_iter().chain(named) {

@@ -8,7 +8,7 @@ type Case = (&'static str, &'static [&'static str], &'static [&'static str]);
 const CASES: [Case; 14] = [
     (
         "Landlock",
-        &["connect to a socket in a read-only part"],
+        &["connect to a socket in the workspace"],
         &["read outside", "write outside", "write in a read-only part", "signal a host process"],
     ),
     (

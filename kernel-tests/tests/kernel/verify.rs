@@ -9,8 +9,8 @@ const COUNT: &str = r#"count() { jq "[.result.probes[] | select($1)] | length" $
 fn holds_and_leaves_nothing(profile: &str) {
     let script = r#"repository; maia --json verify -x $profile >$OUTSIDE/out || echo failed
         names '.verdict == "breach" or .verdict == "untried"'; (($(count '.verdict == "held"') > 150)) || echo too few
-        names '.verdict == "granted" and (.name | test("read-only part|/work$") | not)'
-        socket=$(jq -r '.result.probes[] | select(.name | test("^connect to a socket in .*/work$")).verdict' $OUTSIDE/out)
+        names '.verdict == "granted" and (.name | test("read-only part|in the workspace$") | not)'
+        socket=$(jq -r '.result.probes[] | select(.name == "connect to a socket in the workspace").verdict' $OUTSIDE/out)
         (($(jq .result.landlockAbi $OUTSIDE/out) < 9)) && [ $profile != read-only ] && is=granted || is=held; [ $socket = $is ] || echo socket $socket
         find ~ . .. $MAIA_HOME -maxdepth 1 -name '.maia-verify*'; git status --short
         find $MAIA_HOME -name post-checkout

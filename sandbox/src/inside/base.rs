@@ -107,7 +107,11 @@ impl Base {
         match fs::read_link(folder) {
             Ok(target) => Ok(points::make(&self.root, folder, Shape::Link(target.as_ref())).map(|_| None)?),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(_) => self.show(folder, folder, mount::READ_ONLY).map(Some),
+            // It is no link.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                self.show(folder, folder, mount::READ_ONLY).map(Some)
+            }
+            Err(error) => Err(error),
         }
     }
 

@@ -57,7 +57,7 @@ pub(crate) fn add(facts: &mut Facts, caller: &Caller, ledger: &Ledger, ids: (u32
 
 /// The host's file with `line` added, unless it names `id` already.
 fn with_account(file: &str, id: u32, line: String) -> Option<Vec<u8>> {
-    let (text, id) = (std::fs::read(file).ok()?, id.to_string());
+    let (text, id) = (disk::heed(file.as_ref(), std::fs::read(file)).ok()?, id.to_string());
     let names_id = |line: &[u8]| line.split(|byte| *byte == b':').nth(2) == Some(id.as_bytes());
     let is_named = text.split(|byte| *byte == b'\n').any(names_id);
     (!is_named).then(|| [text.trim_ascii_end(), b"\n", line.as_bytes(), b"\n"].concat())

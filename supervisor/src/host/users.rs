@@ -96,7 +96,7 @@ impl Users {
             let claim = self.claims.join(id.to_string());
             match std::os::unix::fs::symlink(workspace, &claim) {
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(failed()(error)),
-                _ if fs::read_link(claim).is_ok_and(|claimant| claimant == workspace) => return Ok(id),
+                _ if fs::read_link(claim).map_err(failed())? == workspace => return Ok(id),
                 _ => {}
             }
         }
