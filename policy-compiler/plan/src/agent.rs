@@ -125,13 +125,16 @@ impl FromStr for BaseUrl {
         };
         let has_port = authority.as_str() != authority.host();
         let port = if has_port { authority.port_u16().filter(|it| *it > 0).ok_or(FORM)? } else { usual_port };
-        let path = uri.path().trim_end_matches('/');
+        let mut path = uri.path();
+        while let Some(shorter) = path.strip_suffix('/').or(path.strip_suffix("/v1")) {
+            path = shorter;
+        }
         let url = Self {
             is_secure,
             authority: authority.as_str().to_lowercase(),
             host: authority.host().trim_matches(['[', ']']).to_lowercase(),
             port,
-            path: path.trim_end_matches("/v1").into(),
+            path: path.into(),
         };
         match url {
             _ if url.host.is_empty() => Err(FORM),
