@@ -72,7 +72,8 @@ fn so_do_roots_without_the_user_namespace() {
             &["share the host's user namespace"],
             &["unshare a user namespace", "be root", "have a capability"],
         ),
-        ("User,Seccomp", &["unshare a user namespace", "mount"], &[]),
+        // Landlock refuses every mount.
+        ("User,Seccomp", &["unshare a user namespace"], &["mount"]),
     ]);
 }
 
