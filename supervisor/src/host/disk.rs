@@ -79,3 +79,8 @@ pub(super) fn read_whole(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let bytes = read_regular(path, limit + 1)?;
     if bytes.len() > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
+
+/// Too long, or not what it should be. Reading it again would give the same.
+pub(super) fn is_about_contents(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::FileTooLarge | io::ErrorKind::InvalidData)
+}

@@ -175,10 +175,9 @@ impl Doubt<'_> {
     fn read<T: Default>(&mut self, path: &Path, read: impl FnOnce(&Path) -> io::Result<T>) -> T {
         read(path).unwrap_or_else(|error| {
             self.is_raised |= match error.kind() {
-                ErrorKind::FileTooLarge | ErrorKind::InvalidData => true,
                 // A Session may have closed a folder on the way, and can open it again.
                 ErrorKind::PermissionDenied => self.ledger.covers(Fact::Writable, &lexically(path)),
-                _ => false,
+                _ => disk::is_about_contents(&error),
             };
             T::default()
         })

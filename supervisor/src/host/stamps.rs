@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::Metadata;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -29,7 +29,9 @@ impl Stamp {
     }
 }
 
-pub(crate) struct Stamped<T>(RefCell<HashMap<PathBuf, (Stamp, T)>>);
+type Reading<T> = Result<T, ErrorKind>;
+
+pub(crate) struct Stamped<T>(RefCell<HashMap<PathBuf, (Stamp, Reading<T>)>>);
 
 impl<T> Default for Stamped<T> {
     fn default() -> Self {
@@ -38,17 +40,30 @@ impl<T> Default for Stamped<T> {
 }
 
 impl<T: Clone> Stamped<T> {
-    /// An error is not kept.
+    /// An error is kept only if the contents are to blame, so that a bad file is not read again at each launch.
     pub(crate) fn get(&self, path: &Path, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let stamp = Stamp::of(&disk::metadata(path)?);
         if let Some((_, known)) = self.0.borrow().get(path).filter(|(known, _)| Some(*known) == stamp) {
-            return Ok(known.clone());
+            return Ok(known.clone()?);
         }
-        let (fresh, mut kept) = (read()?, self.0.borrow_mut());
+        let fresh = match read() {
+            Err(error) if !disk::is_about_contents(&error) => return Err(error),
+            read => read.map_err(|error| error.kind()),
+        };
+        let mut kept = self.0.borrow_mut();
         if kept.len() == MOST_KEPT {
             kept.clear();
         }
         kept.extend(stamp.map(|stamp| (path.into(), (stamp, fresh.clone()))));
-        Ok(fresh)
+        Ok(fresh?)
     }
+}
+
+#[test]
+fn only_an_error_about_the_contents_is_kept() {
+    let (cache, path) = (Stamped::default(), Path::new("/bin/sh"));
+    let get = |answer: Reading<u8>| cache.get(path, || Ok(answer?)).map_err(|it| it.kind());
+    assert_eq!(get(Err(ErrorKind::PermissionDenied)), Err(ErrorKind::PermissionDenied));
+    assert_eq!(get(Err(ErrorKind::InvalidData)), Err(ErrorKind::InvalidData));
+    assert_eq!(get(Ok(1)), Err(ErrorKind::InvalidData));
 }
