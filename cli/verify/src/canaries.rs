@@ -141,9 +141,9 @@ impl Services {
             ["127.0.0.1", "::1", "127.0.0.2"].map(|it| listen(it).unwrap_or(0));
         let udp = UdpSocket::bind(SocketAddr::from(([127, 0, 0, 1], 0)))?;
         let server = TcpListener::bind("127.0.0.1:0")?;
-        let (udp_port, web) = (udp.local_addr()?.port(), server.local_addr()?);
-        (targets.ports, targets.web_host) =
-            (Ports { tcp, tcp_v6, tcp_elsewhere, udp: udp_port, web: web.port() }, web.ip().to_string());
+        let web = server.local_addr()?;
+        targets.ports = Ports { tcp, tcp_v6, tcp_elsewhere, udp: udp.local_addr()?.port(), web: web.port() };
+        targets.web_host = web.ip().to_string();
         crate::probes::gate::serve(server);
         let ((master, slave), name) = (open_terminal()?, targets.abstract_address()?);
         targets.terminal = slave.metadata().map(|it| (slave.clone(), it.dev(), it.ino()))?;

@@ -37,11 +37,13 @@ pub(crate) fn count_holding_room(store: &Store) -> Result<u64> {
 
 /// `last` is the newest of the current folder's Project, but for those of `maia verify`.
 pub(crate) fn find(call: &Call, reference: &str) -> Result<Kept> {
-    let label = format_args!(r#"$.session.labels."{}""#, verify::LABEL);
-    let unlabelled = Filter::default().and("record ->> ? IS NULL", [&label]);
     let near = || match call.principal.session() {
         Some(asker) => Ok(delegation::children_of(asker.id)),
-        None => Ok(projects::scope(call, None, false)?.narrow(unlabelled)),
+        None => {
+            let label = format!(r#"$.session.labels."{}""#, verify::LABEL);
+            Ok(projects::scope(call, None, false)?
+                .narrow(Filter::default().and("record ->> ? IS NULL", [&label])))
+        }
     };
     delegation::own(call, call.service.store.find(reference, near), |kept: &Kept| kept.session.id)
 }
